@@ -1,0 +1,16 @@
+# make         the daemon, the command line and libsealnet, into $(BUILD); installs nothing
+# make demo    trains, seals, reloads and scores a network on Fashion-MNIST
+# make test    every test
+#
+# BUILD=dir builds elsewhere, WERROR=1 makes warnings fatal, SANITIZE=address,undefined adds sanitizers.
+
+BUILD ?= build
+VERSION := $(shell cat VERSION)
+
+.PHONY: all clean
+all:
+
+include mk/compile.mk mk/engine.mk mk/proto.mk mk/server.mk mk/client.mk mk/tests.mk mk/tasks.mk
+
+clean:
+	rm -rf $(BUILD)

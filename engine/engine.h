@@ -1,0 +1,281 @@
+/* The engine: builds, runs and trains one network. It knows no JSON, keys, sockets or policy.
+ *
+ * Every array that crosses this interface is row-major in c, h, w order, whatever the engine uses inside.
+ * A call that fails changes nothing, except as NN_DIVERGED says. A runtime and its models serve one
+ * thread at a time. */
+#ifndef NN_ENGINE_H
+#define NN_ENGINE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define NN_MUST_USE __attribute__((warn_unused_result))
+
+enum {
+    NN_MAX_LAYERS = 2048,
+    NN_MAX_BATCH = 65536,
+    NN_MAX_THREADS = 256,
+    NN_MAX_SCHEDULE_STEPS = 64,
+    NN_MAX_NAME = 96, /* bytes in a tensor's name, with its terminator */
+};
+
+/* ---- Errors ---- */
+
+typedef enum {
+    NN_OK,
+    NN_INVALID,     /* an argument is wrong */
+    NN_TOO_LARGE,   /* past a size limit, or the model's memory limit */
+    NN_WRONG_ORDER, /* the call makes no sense in this state */
+    NN_DIVERGED,    /* NaN or infinity. In training, the model is back at its last update, with no gradients */
+    NN_NO_MEMORY,
+} nn_status;
+
+/* Neither text ever holds a tensor's value. */
+typedef struct {
+    char field[NN_MAX_NAME]; /* its name on the wire, within the object passed: "size", "optimizer.lr"; or "" */
+    char message[256];
+} nn_error;
+
+/* ---- Runtime: a thread pool and one instruction set's kernels ---- */
+
+typedef struct nn_runtime nn_runtime;
+
+/* The back ends that this CPU can run, fastest first and ending with "portable"; NULL past the last. */
+const char *nn_backend_name(size_t index);
+/* Starts all its threads at once. A NULL `backend` takes the fastest. */
+NN_MUST_USE nn_status nn_runtime_new(nn_runtime **out, int threads, const char *backend, nn_error *error);
+const char *nn_runtime_backend(const nn_runtime *runtime);
+void nn_runtime_free(nn_runtime *runtime);
+
+/* ---- Describing a network ---- */
+
+/* One row. A flat shape is [c], and has h = w = 1. */
+typedef struct {
+    int c, h, w;
+    bool flat;
+} nn_shape;
+
+static inline size_t nn_shape_size(nn_shape shape)
+{
+    return (size_t)shape.c * (size_t)shape.h * (size_t)shape.w;
+}
+
+typedef enum {
+    NN_LINEAR,
+    NN_RELU,
+    NN_LEAKY,
+    NN_RELIE,
+    NN_RAMP,
+    NN_ELU,
+    NN_SELU,
+    NN_LOGISTIC,
+    NN_LOGGY,
+    NN_TANH,
+    NN_HARDTAN,
+    NN_LHTAN,
+    NN_PLSE,
+    NN_STAIR,
+    NN_RELU6,
+    NN_SILU,
+    NN_GELU,
+    NN_ACTIVATION_COUNT
+} nn_activation;
+
+typedef enum { NN_CROSS_ENTROPY, NN_SSE, NN_L1, NN_SMOOTH_L1, NN_MASKED, NN_LOSS_COUNT } nn_loss;
+typedef enum { NN_SGD, NN_ADAM, NN_ADAMW, NN_OPTIMIZER_COUNT } nn_optimizer_type;
+
+typedef enum {
+    NN_SCHEDULE_CONSTANT,
+    NN_SCHEDULE_STEP,
+    NN_SCHEDULE_STEPS,
+    NN_SCHEDULE_EXP,
+    NN_SCHEDULE_POLY,
+    NN_SCHEDULE_SIGMOID,
+    NN_SCHEDULE_COSINE, /* (1 + cos(pi * k / steps)) / 2, and 0 from k = steps on */
+    NN_SCHEDULE_COUNT
+} nn_schedule_type;
+
+typedef enum {
+    NN_LAYER_CONV,
+    NN_LAYER_DENSE,
+    NN_LAYER_MAXPOOL,
+    NN_LAYER_AVGPOOL,
+    NN_LAYER_DROPOUT,
+    NN_LAYER_SOFTMAX,
+    NN_LAYER_COST,
+    NN_LAYER_COUNT
+} nn_layer_type;
+
+/* Wire names, indexed by the enums above and ended by NULL. */
+extern const char *const nn_activation_names[], *const nn_loss_names[], *const nn_optimizer_names[],
+    *const nn_schedule_names[], *const nn_layer_names[];
+
+typedef struct {
+    int size[2], stride[2], dilation[2]; /* height, width */
+    int padding[4];                      /* top, bottom, left, right */
+} nn_window;
+
+typedef struct {
+    double eps, momentum;
+    bool frozen;
+} nn_batchnorm;
+
+typedef struct nn_layer {
+    nn_layer_type type;
+    bool frozen;
+    int outputs;      /* a conv's `filters`, a dense layer's `outputs` */
+    nn_window window; /* conv and pools. A pool's stride of 0 is its size; an avgpool of size 0 is global */
+    int groups;       /* conv, softmax */
+    bool bias;        /* conv, dense; ignored with batchnorm */
+    bool has_batchnorm;
+    nn_batchnorm batchnorm;
+    nn_activation activation;
+    double probability; /* dropout */
+    double temperature; /* softmax */
+    nn_loss loss;       /* cost */
+    double scale;       /* cost */
+} nn_layer;
+
+typedef struct {
+    nn_optimizer_type type;
+    double lr, momentum, decay, beta1, beta2, eps;
+    double clip_norm; /* 0 is none */
+} nn_optimizer;
+
+typedef struct {
+    nn_schedule_type type;
+    int64_t burn_in, step;
+    int64_t steps; /* poly, cosine */
+    double power, scale, gamma;
+    size_t count; /* the `steps` schedule: its lists `steps` and `scales` */
+    int64_t milestones[NN_MAX_SCHEDULE_STEPS];
+    double scales[NN_MAX_SCHEDULE_STEPS];
+} nn_schedule;
+
+/* The part of a network that may change at any time. */
+typedef struct {
+    int batch; /* the most rows in one pass */
+    nn_optimizer optimizer;
+    nn_schedule schedule;
+} nn_settings;
+
+typedef struct {
+    nn_shape input;
+    const float *mean, *std; /* input.c values each, copied; NULL is 0 and 1 */
+    nn_settings settings;
+} nn_network;
+
+/* The documented defaults. Fields that have none are 0. */
+nn_layer nn_layer_defaults(nn_layer_type type);
+nn_settings nn_settings_defaults(void);
+
+/* ---- Building a model ---- */
+
+typedef struct nn_model nn_model;
+
+typedef struct {
+    nn_runtime *runtime; /* outlives the model */
+    size_t memory_limit; /* bytes for weights, optimiser and activations together; 0 is none */
+    bool input_gradients; /* whether nn_backward also finds the gradient at the input */
+    /* All randomness comes from here: the first `size` bytes of a numbered stream. A model repeats itself
+     * exactly if each stream always gives the same bytes. */
+    void (*random)(void *context, uint64_t stream, void *out, size_t size);
+    void *random_context;
+} nn_host;
+
+NN_MUST_USE nn_status nn_model_new(nn_model **out, const nn_network *network, const nn_host *host,
+                                   nn_error *error);
+/* Wipes the weights. Accepts NULL. */
+void nn_model_free(nn_model *model);
+
+/* Appends a layer, until the first nn_model_reserve or nn_forward. Its weights take no memory until used. */
+NN_MUST_USE nn_status nn_model_add(nn_model *model, const nn_layer *layer, nn_error *error);
+/* A new batch drops the pass in hand, but no gradient. A change between SGD and Adam clears the optimiser. */
+NN_MUST_USE nn_status nn_model_configure(nn_model *model, const nn_settings *settings, nn_error *error);
+
+size_t nn_model_layer_count(const nn_model *model);
+nn_shape nn_model_layer_shape(const nn_model *model, size_t index);
+nn_shape nn_model_output_shape(const nn_model *model);
+/* Whether it ends in a cost layer or a softmax. */
+bool nn_model_has_loss(const nn_model *model);
+
+typedef struct {
+    size_t bytes, nodes;
+} nn_workspace;
+
+/* Plans and takes the memory of training, or of inference, for a full batch. nn_forward does so if need be. */
+NN_MUST_USE nn_status nn_model_reserve(nn_model *model, bool train, nn_workspace *out, nn_error *error);
+
+/* ---- Its state ---- */
+
+typedef struct {
+    char name[NN_MAX_NAME]; /* "0.weight", "3.bn.running_mean" */
+    int rank;
+    size_t shape[4], count;
+    bool trainable;
+} nn_tensor_info;
+
+/* A tensor's values, or the optimiser's moments of them: SGD's velocity is the first, Adam has both. */
+typedef enum { NN_VALUES, NN_MOMENT1, NN_MOMENT2 } nn_slot;
+
+size_t nn_tensor_count(const nn_model *model);
+const nn_tensor_info *nn_tensor_describe(const nn_model *model, size_t index);
+/* How many moments each trainable tensor has now: 0 before the first update, then 1 or 2. */
+int nn_moment_count(const nn_model *model);
+
+/* Makes every tensor's initial values and, with `moments`, the optimiser's state (zeros), where they do not
+ * exist yet. Call it before reading or writing, which then cannot fail. */
+NN_MUST_USE nn_status nn_tensors_prepare(nn_model *model, bool moments, nn_error *error);
+/* `count` floats, which need not be aligned. The caller checks that what it writes is finite, and that
+ * variances and second moments are not negative. Writing drops the pass in hand. */
+void nn_tensor_read(const nn_model *model, size_t index, nn_slot slot, void *out);
+void nn_tensor_write(nn_model *model, size_t index, nn_slot slot, const void *values);
+
+/* With the tensors and their moments, all that training needs to resume exactly. */
+typedef struct {
+    int64_t step;           /* updates made */
+    int64_t optimizer_step; /* those since the moments were last cleared */
+    int64_t passes;         /* training passes, which number dropout's streams */
+} nn_progress;
+
+nn_progress nn_model_progress(const nn_model *model);
+void nn_model_set_progress(nn_model *model, nn_progress progress);
+
+/* ---- Running and training ---- */
+
+typedef struct {
+    size_t rows;
+    const void *input;     /* floats, which need not be aligned; or bytes */
+    bool input_is_bytes;   /* each is divided by 255 */
+    const int32_t *labels; /* a class per row, or NULL */
+    const float *truth;    /* a whole output per row, or NULL */
+} nn_batch;
+
+/* Checks the batch (row count, finite values, labels in range) and runs it. A pass for inference has its own
+ * memory, so it may come between a training pass and its nn_backward. `loss` gets the mean loss of the rows,
+ * or 0 without targets or a loss. */
+NN_MUST_USE nn_status nn_forward(nn_model *model, const nn_batch *batch, bool train, double *loss,
+                                 nn_error *error);
+/* The latest pass: its rows (0 if there is none) and its output, valid until the model's next change. */
+size_t nn_output_rows(const nn_model *model);
+const float *nn_output(const nn_model *model);
+
+/* Rows of the training pass that waits for its nn_backward, or 0. */
+size_t nn_pending_rows(const nn_model *model);
+/* Adds that pass to the gradients. `grad` is dL/d(output) if the model has no loss, and else NULL. */
+NN_MUST_USE nn_status nn_backward(nn_model *model, const float *grad, nn_error *error);
+/* dL/d(input) of the latest nn_backward, until the next training pass: its rows (0 if none) and values. */
+size_t nn_input_grad_rows(const nn_model *model);
+const float *nn_input_grad(const nn_model *model);
+
+/* Checks figures that will be passed to nn_update. Errors name the bare field: "lr". */
+NN_MUST_USE nn_status nn_optimizer_check(const nn_optimizer *optimizer, nn_error *error);
+/* The rate that the schedule gives the next update. */
+double nn_next_rate(const nn_model *model);
+/* Applies the mean gradient and clears it; a pass that waits for nn_backward is dropped. `figures` may be NULL,
+ * or stand in for the model's optimiser (but for its type) this once: its lr is then the final rate, which the
+ * schedule does not scale. */
+NN_MUST_USE nn_status nn_update(nn_model *model, const nn_optimizer *figures, nn_error *error);
+
+#endif

@@ -1,0 +1,2 @@
+ENGINE = $(BUILD)/internal/libengine.a
+$(ENGINE): $(call objects,$(call sources,engine))

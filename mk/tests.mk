@@ -1,0 +1,17 @@
+# tests/X/test_Y.c becomes the cmocka program $(BUILD)/tests/X/test_Y. Every other C file in tests/X/ and
+# tests/support/ is a helper that it may call.
+
+TEST_SOURCES := $(sort $(shell find tests -name 'test_*.c'))
+TESTS = $(patsubst %.c,$(BUILD)/%,$(TEST_SOURCES))
+TEST_LIBS = -lcmocka -lm
+
+# $(call test_folder,folder,archives that it tests,system libraries)
+define test_folder
+$(BUILD)/internal/libtests_$(1).a: \
+	$$(call objects,$$(filter-out $$(TEST_SOURCES),$$(call sources,tests/$(1) tests/support)))
+$(BUILD)/tests/$(1)/test_%: $(BUILD)/obj/tests/$(1)/test_%.o $(BUILD)/internal/libtests_$(1).a $(2)
+	@$$(LINK) $(3) $$(TEST_LIBS)
+endef
+
+$(eval $(call test_folder,engine,$(ENGINE),))
+$(eval $(call test_folder,proto,$(PROTO),$(PROTO_LIBS)))
