@@ -1,0 +1,57 @@
+/* A model's policy: what may leave its worker. It is fixed at creation and travels in every sealed file. */
+#ifndef SN_PROTO_POLICY_H
+#define SN_PROTO_POLICY_H
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "proto/error.h"
+
+enum {
+    SN_MAX_POLICY_RECIPIENTS = 16,
+    SN_POLICY_RECIPIENT_SIZE = 63, /* "age1...", with its terminator */
+};
+
+/* Each runs from the strictest up. */
+typedef enum { SN_OUTPUT_LABEL, SN_OUTPUT_TOP, SN_OUTPUT_SCORES } sn_output_policy;
+typedef enum { SN_LOSS_NONE, SN_LOSS_COARSE, SN_LOSS_EXACT } sn_loss_policy;
+
+typedef enum {
+    SN_PROFILE_OPEN,
+    SN_PROFILE_SPLIT,
+    SN_PROFILE_PRIVATE,
+    SN_PROFILE_STRICT,
+    SN_PROFILE_INFER,
+    SN_PROFILE_COUNT
+} sn_profile;
+
+/* Plain data, which may be copied. All zeros allows the least. */
+typedef struct {
+    sn_output_policy output;
+    sn_loss_policy loss;
+    bool gradients;     /* gradients may cross the boundary, in or out */
+    bool train;         /* the model may change by training */
+    bool tune;          /* the optimiser may be overridden or replaced */
+    bool plain_weights; /* weights may be read and written in plain */
+
+    /* Whom a sealed file is encrypted to, beside the daemon: valid, distinct and in lower case. */
+    size_t recipient_count;
+    char recipients[SN_MAX_POLICY_RECIPIENTS][SN_POLICY_RECIPIENT_SIZE];
+} sn_policy;
+
+sn_policy sn_policy_profile(sn_profile profile);
+
+/* Reads a profile's name, or an object that overrides fields of its `profile`. NULL, like an object that
+ * names no profile, starts from `private`. Errors name "policy" or "policy.FIELD", and may quote the input.
+ */
+SN_MUST_USE sn_status sn_policy_from_json(sn_policy *out, const json_t *json, sn_error *error);
+/* Every field, in a form that sn_policy_from_json reads back. NULL if memory runs out. */
+json_t *sn_policy_to_json(const sn_policy *policy);
+
+/* The policy of a session once it has loaded a model. `session` is the one it was created with, or NULL for
+ * none; `file` is a sealed file's, or NULL for a plain file. With both, the stricter of each field wins, and
+ * only recipients that both list remain. With neither, it is `private`. */
+sn_policy sn_policy_merge(const sn_policy *session, const sn_policy *file);
+
+#endif
