@@ -1,0 +1,152 @@
+#include "proto/command.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define SESSIONS "/v1/sessions"
+#define S SESSIONS "/{id}"
+#define PLACEHOLDER "{id}"
+
+enum {
+    OWNERS = SN_ROLE_KEY | SN_ROLE_ADMIN,
+    HOLDERS = OWNERS | SN_ROLE_SESSION,
+    ANYONE = HOLDERS | SN_ROLE_STRANGER,
+};
+
+static const char *const no_tensors[] = {NULL};
+static const char *const inputs[] = {"input", NULL};
+static const char *const targets[] = {"labels", "truth", NULL};
+static const char *const examples[] = {"input", "labels", "truth", NULL};
+static const char *const gradient[] = {"grad", NULL};
+
+#define CONTROL .tensor_fields = no_tensors, .body_limit = SN_MAX_CONTROL_BODY
+#define ROWS(fields) .tensor_fields = (fields), .body_limit = SN_MAX_ROWS_BODY
+#define MODEL(kind) .body = (kind), .tensor_fields = no_tensors, .body_limit = SN_MAX_MODEL_BODY
+
+/* clang-format off */
+static const sn_command_info commands[SN_CMD_COUNT] = {
+    /* name, method, path, roles, needs, answerer, then the body and the rest */
+    [SN_CMD_HEALTH] = {"health", "GET", "/healthz", ANYONE, 0, SN_BY_FRONT, CONTROL,
+        .summary = "Tell whether the daemon is up"},
+    [SN_CMD_INFO] = {"info", "GET", "/v1/info", HOLDERS, 0, SN_BY_KEEPER, CONTROL,
+        .summary = "Show the daemon's version, public keys, limits and back end"},
+    [SN_CMD_LIST] = {"list", "GET", SESSIONS, OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .summary = "List the caller's sessions"},
+    [SN_CMD_CREATE] = {"create", "POST", SESSIONS, OWNERS, 0, SN_BY_KEEPER, CONTROL, .creates = true,
+        .summary = "Create a session under a policy"},
+    [SN_CMD_DESCRIBE] = {"describe", "GET", S, HOLDERS, 0, SN_BY_WORKER, CONTROL,
+        .summary = "Show a session's state, network, layers and policy"},
+    [SN_CMD_DELETE] = {"delete", "DELETE", S, OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .summary = "End a session and wipe its model"},
+    [SN_CMD_NETWORK] = {"network", "PUT", S "/network", OWNERS, 0, SN_BY_WORKER, CONTROL,
+        .summary = "Set the input, batch, optimiser and schedule"},
+    [SN_CMD_LAYER] = {"layer", "POST", S "/layers", OWNERS, 0, SN_BY_WORKER, CONTROL, .creates = true,
+        .summary = "Append a layer"},
+    [SN_CMD_WORKSPACE] = {"workspace", "POST", S "/workspace", HOLDERS, 0, SN_BY_WORKER, CONTROL,
+        .summary = "Plan and reserve the network's memory"},
+    [SN_CMD_WEIGHTS_PUT] = {"weights_put", "PUT", S "/weights", OWNERS, 0, SN_BY_WORKER,
+        MODEL(SN_BODY_TENSORS), .summary = "Set named tensors, in plain"},
+    [SN_CMD_WEIGHTS_GET] = {"weights_get", "GET", S "/weights", HOLDERS, SN_NEEDS_PLAIN_WEIGHTS, SN_BY_WORKER,
+        CONTROL, .reply = SN_BODY_TENSORS, .summary = "Read every named tensor, in plain"},
+    [SN_CMD_MODEL_GET] = {"model_get", "GET", S "/model", HOLDERS, 0, SN_BY_KEEPER, CONTROL,
+        .reply = SN_BODY_FILE, .summary = "Save the model as a sealed file"},
+    [SN_CMD_MODEL_PUT] = {"model_put", "PUT", S "/model", OWNERS, 0, SN_BY_KEEPER, MODEL(SN_BODY_FILE),
+        .summary = "Replace the model with a file's"},
+    [SN_CMD_TRUTH] = {"truth", "POST", S "/truth", HOLDERS, SN_NEEDS_TRAIN, SN_BY_WORKER, ROWS(targets),
+        .summary = "Give the targets of the next training pass"},
+    [SN_CMD_FORWARD] = {"forward", "POST", S "/forward", HOLDERS, 0, SN_BY_WORKER, ROWS(examples),
+        .summary = "Run rows through the network"},
+    [SN_CMD_OUTPUT] = {"output", "GET", S "/output", HOLDERS, 0, SN_BY_WORKER, CONTROL,
+        .summary = "Read the latest pass's output"},
+    [SN_CMD_BACKWARD] = {"backward", "POST", S "/backward", HOLDERS, SN_NEEDS_TRAIN, SN_BY_WORKER,
+        ROWS(gradient), .summary = "Add the latest training pass to the gradients"},
+    [SN_CMD_INPUT_GRAD] = {"input_grad", "GET", S "/input-grad", HOLDERS, SN_NEEDS_GRADIENTS, SN_BY_WORKER,
+        CONTROL, .summary = "Read the gradient at the input"},
+    [SN_CMD_UPDATE] = {"update", "POST", S "/update", HOLDERS, SN_NEEDS_TRAIN, SN_BY_WORKER, CONTROL,
+        .summary = "Apply the gradients and clear them"},
+    [SN_CMD_LOSS] = {"loss", "POST", S "/loss", HOLDERS, 0, SN_BY_WORKER, CONTROL,
+        .summary = "Read the training loss since the last call"},
+    [SN_CMD_STEP] = {"step", "POST", S "/step", HOLDERS, SN_NEEDS_TRAIN, SN_BY_WORKER, ROWS(examples),
+        .summary = "Train on one batch: forward, backward and update"},
+    [SN_CMD_PREDICT] = {"predict", "POST", S "/predict", HOLDERS, 0, SN_BY_WORKER, ROWS(inputs),
+        .summary = "Run rows through the network and read its output"},
+    [SN_CMD_EVALUATE] = {"evaluate", "POST", S "/evaluate", HOLDERS, 0, SN_BY_WORKER, ROWS(examples),
+        .summary = "Score the network on labelled rows"},
+};
+/* clang-format on */
+
+const sn_command_info *sn_command_describe(sn_command command)
+{
+    return &commands[command];
+}
+
+bool sn_command_takes_tensor(sn_command command, const char *name)
+{
+    for (const char *const *field = commands[command].tensor_fields; *field; field++)
+        if (strcmp(*field, name) == 0)
+            return true;
+    return commands[command].body == SN_BODY_TENSORS;
+}
+
+bool sn_command_has_session(sn_command command)
+{
+    return strncmp(commands[command].path, S, strlen(S)) == 0;
+}
+
+sn_status sn_command_admit(sn_command command, sn_role role, sn_error *error)
+{
+    const sn_command_info *info = &commands[command];
+
+    if (info->roles & role)
+        return SN_OK;
+    if (role == SN_ROLE_STRANGER)
+        return sn_fail(error, SN_UNAUTHORIZED, "unauthorized", NULL,
+                       "send a valid token as \"Authorization: Bearer TOKEN\"");
+    return sn_fail(error, SN_FORBIDDEN, "forbidden", NULL, "%s %s needs %s", info->method, info->path,
+                   info->roles & SN_ROLE_KEY ? "an API key, not a session's token" : "the admin token");
+}
+
+static bool is_id_character(char c)
+{
+    return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '-';
+}
+
+static bool matches(const char *pattern, const char *path, char id[SN_MAX_ID])
+{
+    size_t length = 0;
+
+    while (*pattern) {
+        if (*pattern == PLACEHOLDER[0]) {
+            while (length < SN_MAX_ID - 1 && is_id_character(*path))
+                id[length++] = *path++;
+            if (length == 0)
+                return false;
+            pattern += strlen(PLACEHOLDER);
+        } else if (*pattern++ != *path++) {
+            return false;
+        }
+    }
+    id[length] = '\0';
+    return *path == '\0';
+}
+
+sn_status sn_command_route(sn_route *out, const char *method, const char *path, sn_error *error)
+{
+    size_t allowed = 0;
+
+    *out = (sn_route){0};
+    for (sn_command command = 0; command < SN_CMD_COUNT; command++) {
+        if (!matches(commands[command].path, path, out->id))
+            continue;
+        if (strcmp(commands[command].method, method) == 0) {
+            out->command = command;
+            return SN_OK;
+        }
+        allowed += snprintf(out->allow + allowed, sizeof out->allow - allowed, "%s%s", allowed ? ", " : "",
+                            commands[command].method);
+    }
+    out->id[0] = '\0';
+    if (allowed)
+        return sn_fail(error, SN_WRONG_METHOD, "wrong_method", NULL, "this route takes %s", out->allow);
+    return sn_fail(error, SN_NOT_FOUND, "no_such_route", NULL, "there is no such route");
+}
