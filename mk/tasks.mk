@@ -1,0 +1,33 @@
+# The tasks that people run. Each installs the Debian packages that it lacks; building alone only names them.
+
+JOBS ?= 2
+PACKAGES = CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' scripts/packages.sh
+TASK_ENV = BUILD='$(abspath $(BUILD))' JOBS=$(JOBS)
+# A task builds in a second make, once its packages are there. A -j of the caller's own wins.
+BUILD_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+
+.PHONY: test demo format lint
+
+test:
+	@$(PACKAGES) install build test
+	@$(MAKE) $(BUILD_FLAGS) -s all $(TESTS)
+	@$(TASK_ENV) scripts/run-tests.sh $(TESTS)
+
+demo:
+	@$(PACKAGES) install build demo
+	@$(MAKE) $(BUILD_FLAGS) -s all
+	@$(TASK_ENV) bash examples/demo.sh
+
+format:
+	@$(PACKAGES) install format
+	@$(TASK_ENV) scripts/style.sh format
+
+lint:
+	@$(PACKAGES) install build test lint
+	@$(TASK_ENV) scripts/style.sh lint -std=c11 $(PROJECT_CPPFLAGS) $(CPPFLAGS)
+
+# Names every missing library at once, before the compiler trips over the first.
+$(call objects,$(call sources,engine proto server client)): | $(BUILD)/obj/libraries-found
+$(BUILD)/obj/libraries-found: scripts/packages.txt
+	@$(PACKAGES) check build
+	@mkdir -p $(@D) && touch $@
