@@ -9,7 +9,7 @@
 
 #include "proto/error.h"
 
-enum { SN_MAX_RANK = 8, SN_MAX_TENSOR_NAME = 128 };
+enum { SN_MAX_RANK = 8, SN_MAX_TENSOR_NAME = 128, SN_MAX_TENSORS = 16384 };
 
 typedef struct {
     const uint8_t *data;
@@ -61,11 +61,21 @@ SN_MUST_USE sn_status sn_body_borrow(sn_body *body, const char *name, sn_dtype d
 SN_MUST_USE sn_status sn_body_allocate(sn_body *body, void **data, const char *name, sn_dtype dtype, int rank,
                                        const size_t *shape, sn_error *error);
 
+/* Describes a tensor with no data yet. Refuses a name, rank or size past the limits. */
+SN_MUST_USE sn_status sn_tensor_describe(sn_tensor *out, const char *name, sn_dtype dtype, int rank,
+                                         const size_t *shape, sn_error *error);
+sn_bytes sn_tensor_bytes(const sn_tensor *tensor);
+
 size_t sn_dtype_size(sn_dtype dtype);
 const char *sn_dtype_name(sn_dtype dtype); /* as safetensors spells it */
+bool sn_dtype_is_integer(sn_dtype dtype);
 
-/* Copies F32, F64, F16, BF16 or U8 (divided by 255) into `count` floats. Refuses other types, NaN and infinity,
- * naming the tensor and the index. */
+/* One element, unscaled: of a float type, or of an integer type or BOOL (where a U64 stops at INT64_MAX). */
+double sn_tensor_real_at(const sn_tensor *tensor, size_t index);
+int64_t sn_tensor_integer_at(const sn_tensor *tensor, size_t index);
+
+/* Copies F32, F64, F16, BF16 or U8 (divided by 255) into `count` floats. Refuses other types, NaN and
+ * infinity, naming the tensor and the index. */
 SN_MUST_USE sn_status sn_tensor_to_floats(float *out, const sn_tensor *tensor, sn_error *error);
 /* Copies any integer type into `count` labels. Refuses other types, and labels outside [0, classes). */
 SN_MUST_USE sn_status sn_tensor_to_labels(int32_t *out, const sn_tensor *tensor, size_t classes,
