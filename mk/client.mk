@@ -1,0 +1,25 @@
+# libsealnet, static and shared, and the command line.
+
+OBJCOPY ?= objcopy
+SONAME = libsealnet.so.0
+CLIENT = $(BUILD)/libsealnet.a
+CLIENT_LIBS = -lcurl $(PROTO_LIBS)
+CLIENT_OBJECTS = $(call objects,$(call sources,client/lib))
+
+all: $(CLIENT) $(BUILD)/libsealnet.so $(BUILD)/sealnet
+
+# One object with the parts of proto/ that it needs, whose names are made local so that they clash with no one's.
+$(BUILD)/internal/libsealnet.o: $(CLIENT_OBJECTS) $(PROTO)
+	@$(CC) -r -nostdlib -o $@ $^
+	@$(OBJCOPY) --wildcard --keep-global-symbol='sealnet_*' $@
+
+$(CLIENT): $(BUILD)/internal/libsealnet.o
+
+$(BUILD)/$(SONAME): $(CLIENT_OBJECTS) $(PROTO) client/lib/libsealnet.map
+	@$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,--version-script=client/lib/libsealnet.map $(CLIENT_LIBS)
+
+$(BUILD)/libsealnet.so: $(BUILD)/$(SONAME)
+	@ln -sf $(SONAME) $@
+
+$(BUILD)/sealnet: $(call objects,$(call sources,client/cli)) $(CLIENT) $(PROTO)
+	@$(LINK) $(CLIENT_LIBS) -lz

@@ -1,0 +1,185 @@
+/* One HTTP exchange on the client's kept-alive connection. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "client/lib/internal.h"
+
+enum { TRANSFER_BUFFER = 512 << 10, CONNECT_SECONDS = 10 };
+
+/* A place within an exchange's body, which is sent from the caller's own memory. */
+typedef struct {
+    const sn_exchange *exchange;
+    sn_reader piece;
+    size_t next_tensor;
+} upload;
+
+static sn_bytes tensor_bytes(const sn_tensor *tensor)
+{
+    return (sn_bytes){tensor->data, tensor->count * sn_dtype_size(tensor->dtype)};
+}
+
+static size_t body_size(const sn_exchange *exchange)
+{
+    size_t size = exchange->bytes.size;
+    for (size_t i = 0; i < exchange->tensor_count; i++)
+        size += tensor_bytes(&exchange->tensors[i]).size;
+    return size;
+}
+
+static size_t send_body(char *out, size_t one, size_t room, void *context)
+{
+    upload *from = context;
+    size_t filled = 0;
+    (void)one;
+    while (filled < room) {
+        size_t size = from->piece.left < room - filled ? from->piece.left : room - filled;
+        if (size && sn_take_copy(&from->piece, size, out + filled))
+            filled += size;
+        else if (from->next_tensor < from->exchange->tensor_count)
+            from->piece = sn_reader_of(tensor_bytes(&from->exchange->tensors[from->next_tensor++]));
+        else
+            break;
+    }
+    return filled;
+}
+
+/* libcurl sends a request again when a kept-alive connection dies under it. The daemon may have acted on the
+ * first, so a POST declines. */
+static int rewind_body(void *context, curl_off_t offset, int origin)
+{
+    upload *from = context;
+    if (offset != 0 || origin != SEEK_SET || strcmp(from->exchange->method, "POST") == 0)
+        return CURL_SEEKFUNC_FAIL;
+    *from = (upload){from->exchange, sn_reader_of(from->exchange->bytes), 0};
+    return CURL_SEEKFUNC_OK;
+}
+
+static size_t receive_body(char *data, size_t one, size_t size, void *context)
+{
+    sn_buffer *bytes = context;
+    (void)one;
+    sn_buffer_append(bytes, data, size);
+    return bytes->failed ? 0 : size;
+}
+
+static size_t receive_header(char *line, size_t one, size_t size, void *context)
+{
+    sn_buffer *headers = context;
+    const char *colon = memchr(line, ':', size), *end = line + size;
+    (void)one;
+    if (!colon || memchr(line, '\0', size))
+        return size;
+    const char *value = colon + 1;
+    while (value < end && strchr(" \t", *value))
+        value++;
+    while (end > value && strchr(" \t\r\n", end[-1]))
+        end--;
+    sn_buffer_append(headers, line, colon - line);
+    sn_buffer_append(headers, "", 1);
+    sn_buffer_append(headers, value, end - value);
+    sn_buffer_append(headers, "", 1);
+    return headers->failed ? 0 : size;
+}
+
+/* With no value, the header that libcurl would add by itself is left out. */
+static bool add_header(struct curl_slist **headers, const char *name, const char *prefix, const char *value)
+{
+    char *line;
+    if (asprintf(&line, "%s:%s%s", name, value ? prefix : "", value ? value : "") < 0)
+        return false;
+    struct curl_slist *longer = curl_slist_append(*headers, line);
+    sn_wipe_text(line);
+    if (longer)
+        *headers = longer;
+    return longer != NULL;
+}
+
+static bool list_headers(struct curl_slist **headers, const sn_endpoint *endpoint,
+                         const sn_exchange *exchange)
+{
+    bool has_token = endpoint->token && *endpoint->token;
+    return add_header(headers, "Authorization", " Bearer ", has_token ? endpoint->token : NULL) &&
+           add_header(headers, "Content-Type", " ", exchange->content_type) &&
+           add_header(headers, "Accept", " ", exchange->accept) &&
+           (!endpoint->is_loopback || add_header(headers, "Expect", "", NULL));
+}
+
+static void free_headers(struct curl_slist *headers)
+{
+    for (struct curl_slist *header = headers; header; header = header->next)
+        explicit_bzero(header->data, strlen(header->data));
+    curl_slist_free_all(headers);
+}
+
+static bool set_connection(CURL *curl, const sn_endpoint *endpoint)
+{
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, endpoint->timeout_ms);
+    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)TRANSFER_BUFFER);
+    return curl_easy_setopt(curl, CURLOPT_USERAGENT, "libsealnet/" SN_VERSION) == CURLE_OK &&
+           (!endpoint->is_loopback || curl_easy_setopt(curl, CURLOPT_PROXY, "") == CURLE_OK);
+}
+
+static bool set_transfer(CURL *curl, upload *from, sealnet_reply *reply)
+{
+    const char *method = from->exchange->method;
+    size_t size = body_size(from->exchange);
+    if (size || strcmp(method, "POST") == 0 || strcmp(method, "PUT") == 0) {
+        curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)size);
+    } else if (strcmp(method, "HEAD") == 0) {
+        curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    }
+    curl_easy_setopt(curl, CURLOPT_READFUNCTION, send_body);
+    curl_easy_setopt(curl, CURLOPT_READDATA, from);
+    curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, rewind_body);
+    curl_easy_setopt(curl, CURLOPT_SEEKDATA, from);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive_body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply->bytes);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, receive_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, &reply->headers);
+    return curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method) == CURLE_OK;
+}
+
+static sealnet_status perform(sealnet_client *client, sealnet_reply *reply)
+{
+    CURLcode outcome = curl_easy_perform(client->curl);
+    long http_status = 0;
+    curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &http_status);
+    reply->http_status = (int)http_status;
+
+    uint8_t *terminator = sn_buffer_reserve(&reply->bytes, 1);
+    if (!terminator || reply->headers.failed || outcome == CURLE_OUT_OF_MEMORY)
+        return sn_client_fail_memory(client);
+    *terminator = '\0';
+    /* The daemon refuses some requests by their headers, and hangs up on the body. */
+    bool refused_early = outcome == CURLE_SEND_ERROR && http_status >= SEALNET_INVALID;
+    if (outcome == CURLE_OK || refused_early)
+        return SEALNET_OK;
+    return sn_client_fail(
+        client, SEALNET_TRANSPORT, outcome == CURLE_OPERATION_TIMEDOUT ? "timeout" : "no_reply", NULL,
+        "no reply from the daemon at %s: %s", client->endpoint.url,
+        outcome == CURLE_SEND_FAIL_REWIND ? "The connection was lost" : curl_easy_strerror(outcome));
+}
+
+sealnet_status sn_http_exchange(sealnet_client *client, const sn_exchange *exchange, sealnet_reply *reply)
+{
+    upload from = {exchange, sn_reader_of(exchange->bytes), 0};
+    struct curl_slist *headers = NULL;
+    char *url;
+
+    if (asprintf(&url, "%s%s", client->endpoint.url, exchange->path) < 0)
+        return sn_client_fail_memory(client);
+    bool prepared = list_headers(&headers, &client->endpoint, exchange) &&
+                    set_connection(client->curl, &client->endpoint) &&
+                    set_transfer(client->curl, &from, reply) &&
+                    curl_easy_setopt(client->curl, CURLOPT_URL, url) == CURLE_OK &&
+                    curl_easy_setopt(client->curl, CURLOPT_HTTPHEADER, headers) == CURLE_OK;
+    sealnet_status status = prepared ? perform(client, reply) : sn_client_fail_memory(client);
+    curl_easy_reset(client->curl); /* forgets this call's pointers, and keeps the connection */
+    free_headers(headers);
+    free(url);
+    return status;
+}

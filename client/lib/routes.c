@@ -1,0 +1,303 @@
+/* One function for each route. Methods and paths come from the table that the daemon routes by. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "client/lib/internal.h"
+#include "proto/codec.h"
+#include "proto/command.h"
+
+enum { MAX_PATH = 256 };
+
+struct sealnet_session {
+    sealnet_client *client;
+    char id[SN_MAX_ID];
+};
+
+/* Starts a call: clears its output and the last error. False if there is no client. */
+static bool begin(sealnet_client *client, sealnet_reply **reply)
+{
+    if (reply)
+        *reply = NULL;
+    if (client)
+        client->error = (sn_error){0};
+    return client != NULL;
+}
+
+/* Sets *out whenever the daemon has answered, with a refusal too. */
+static sealnet_status transact(sealnet_client *client, const sn_exchange *exchange, sealnet_reply **out)
+{
+    sealnet_status status = sn_endpoint_resolve(client);
+    if (status != SEALNET_OK)
+        return status;
+    sealnet_reply *reply = calloc(1, sizeof *reply);
+    if (!reply)
+        return sn_client_fail_memory(client);
+    status = sn_http_exchange(client, exchange, reply);
+    bool answered = status == SEALNET_OK;
+    if (answered)
+        status = sn_reply_interpret(client, reply);
+    if (answered && out)
+        *out = reply;
+    else
+        sealnet_reply_free(reply);
+    if (status == SEALNET_TRANSPORT)
+        sn_endpoint_clear(&client->endpoint); /* a restarted daemon may have written another URL */
+    return status;
+}
+
+sealnet_status sealnet_call(sealnet_client *client, const char *method, const char *path, const void *body,
+                            size_t size, const char *content_type, const char *accept, sealnet_reply **reply)
+{
+    if (!begin(client, reply))
+        return SEALNET_BAD_ARGUMENT;
+    if (!method || !*method || !sn_is_word(method))
+        return sn_client_fail_argument(client, "method", "the method must be one word, such as GET");
+    if (!path || *path != '/' || !sn_is_word(path))
+        return sn_client_fail_argument(client, "path",
+                                       "the path must start with a slash, and be percent-encoded");
+    if (size && !body)
+        return sn_client_fail_argument(client, "body", "the body is NULL, but its size is not 0");
+    if ((content_type && strpbrk(content_type, "\r\n")) || (accept && strpbrk(accept, "\r\n")))
+        return sn_client_fail_argument(client, NULL, "a media type cannot hold a line break");
+    sn_exchange exchange = {.method = method,
+                            .path = path,
+                            .content_type = content_type,
+                            .accept = accept,
+                            .bytes = {body, size}};
+    return transact(client, &exchange, reply);
+}
+
+/* `exchange` brings the body and the media types. */
+static sealnet_status run_command(sealnet_client *client, const char *id, sn_command command,
+                                  sn_exchange exchange, sealnet_reply **reply)
+{
+    if (!begin(client, reply))
+        return SEALNET_BAD_ARGUMENT;
+    const sn_command_info *route = sn_command_describe(command);
+    const char *slot = strstr(route->path, "{id}");
+    char path[MAX_PATH];
+    if (slot)
+        snprintf(path, sizeof path, "%.*s%s%s", (int)(slot - route->path), route->path, id,
+                 slot + strlen("{id}"));
+    exchange.method = route->method;
+    exchange.path = slot ? path : route->path;
+
+    sealnet_status status = transact(client, &exchange, reply);
+    if (status != SEALNET_OK && reply) {
+        sealnet_reply_free(*reply);
+        *reply = NULL;
+    }
+    return status;
+}
+
+static sealnet_status run_on_session(sealnet_session *session, sn_command command, sn_exchange exchange,
+                                     sealnet_reply **reply)
+{
+    return run_command(session ? session->client : NULL, sealnet_session_id(session), command, exchange,
+                       reply);
+}
+
+static const sn_exchange no_body = {0}, tensors_back = {.accept = SEALNET_SAFETENSORS};
+
+static sn_exchange json_body(const char *json)
+{
+    return (sn_exchange){.content_type = SEALNET_JSON, .bytes = sn_text_bytes(json ? json : "{}")};
+}
+
+static sealnet_status send_request(sealnet_session *session, sn_command command,
+                                   const sealnet_request *request, sealnet_reply **reply)
+{
+    if (!begin(session ? session->client : NULL, reply) || !session)
+        return SEALNET_BAD_ARGUMENT;
+    sealnet_client *client = session->client;
+    if (!request)
+        return sn_client_fail_argument(client, "request", "the request is NULL");
+
+    sn_buffer header = {0};
+    sealnet_status status;
+    client->error = request->error;
+    if (client->error.status != SN_OK ||
+        sn_body_encode_safetensors_header(&header, &request->body, &client->error) != SN_OK) {
+        status = client->error.status == SN_UNAVAILABLE ? SEALNET_NO_MEMORY : SEALNET_BAD_ARGUMENT;
+    } else {
+        sn_exchange exchange = {.content_type = SEALNET_SAFETENSORS,
+                                .accept = SEALNET_SAFETENSORS,
+                                .bytes = sn_buffer_bytes(&header),
+                                .tensors = request->body.tensors,
+                                .tensor_count = request->body.tensor_count};
+        status = run_on_session(session, command, exchange, reply);
+    }
+    sn_buffer_free(&header);
+    return status;
+}
+
+sealnet_status sealnet_health(sealnet_client *client)
+{
+    return run_command(client, "", SN_CMD_HEALTH, no_body, NULL);
+}
+
+sealnet_status sealnet_info(sealnet_client *client, sealnet_reply **reply)
+{
+    return run_command(client, "", SN_CMD_INFO, no_body, reply);
+}
+
+sealnet_status sealnet_sessions(sealnet_client *client, sealnet_reply **reply)
+{
+    return run_command(client, "", SN_CMD_LIST, no_body, reply);
+}
+
+/* An id becomes part of a path, so it may not name another route. */
+static bool is_id(const char *id)
+{
+    return id && *id && strlen(id) < SN_MAX_ID && sn_is_word(id) && !strpbrk(id, "/\\.?#%");
+}
+
+sealnet_status sealnet_session_attach(sealnet_client *client, const char *id, sealnet_session **session)
+{
+    if (session)
+        *session = NULL;
+    if (!begin(client, NULL))
+        return SEALNET_BAD_ARGUMENT;
+    if (!session)
+        return sn_client_fail_argument(client, "session", "there is nowhere to put the session");
+    if (!is_id(id))
+        return sn_client_fail_argument(client, "id", "that is not a session's id");
+    if (!(*session = calloc(1, sizeof **session)))
+        return sn_client_fail_memory(client);
+    (*session)->client = client;
+    memcpy((*session)->id, id, strlen(id) + 1);
+    return SEALNET_OK;
+}
+
+sealnet_status sealnet_session_create(sealnet_client *client, const char *json, sealnet_session **session,
+                                      sealnet_reply **reply)
+{
+    if (!begin(client, reply) || !session)
+        return sealnet_session_attach(client, NULL, session); /* refuses the same way */
+    *session = NULL;
+    sealnet_reply *created;
+    sealnet_status status = run_command(client, "", SN_CMD_CREATE, json_body(json), &created);
+    const char *id = sealnet_reply_string(created, "id");
+    if (status == SEALNET_OK)
+        status = is_id(id) ? sealnet_session_attach(client, id, session)
+                           : sn_client_fail(client, SEALNET_BAD_REPLY, "bad_reply", NULL,
+                                            "the reply names no session");
+    if (status == SEALNET_OK && reply)
+        *reply = created;
+    else
+        sealnet_reply_free(created);
+    return status;
+}
+
+const char *sealnet_session_id(const sealnet_session *session)
+{
+    return session ? session->id : "";
+}
+
+sealnet_status sealnet_session_delete(sealnet_session *session)
+{
+    return run_on_session(session, SN_CMD_DELETE, no_body, NULL);
+}
+
+void sealnet_session_free(sealnet_session *session)
+{
+    free(session);
+}
+
+sealnet_status sealnet_load_model(sealnet_session *session, const void *file, size_t size,
+                                  sealnet_reply **reply)
+{
+    sn_exchange exchange = {.content_type = "application/octet-stream", .bytes = {file, file ? size : 0}};
+    return run_on_session(session, SN_CMD_MODEL_PUT, exchange, reply);
+}
+
+sealnet_status sealnet_backward(sealnet_session *session, const sealnet_request *request,
+                                sealnet_reply **reply)
+{
+    static const sealnet_request empty;
+    return send_request(session, SN_CMD_BACKWARD, request ? request : &empty, reply);
+}
+
+sealnet_status sealnet_session_describe(sealnet_session *session, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_DESCRIBE, no_body, reply);
+}
+
+sealnet_status sealnet_set_network(sealnet_session *session, const char *json, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_NETWORK, json_body(json), reply);
+}
+
+sealnet_status sealnet_add_layer(sealnet_session *session, const char *json, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_LAYER, json_body(json), reply);
+}
+
+sealnet_status sealnet_workspace(sealnet_session *session, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_WORKSPACE, json_body(NULL), reply);
+}
+
+sealnet_status sealnet_set_weights(sealnet_session *session, const sealnet_request *request,
+                                   sealnet_reply **reply)
+{
+    return send_request(session, SN_CMD_WEIGHTS_PUT, request, reply);
+}
+
+sealnet_status sealnet_get_weights(sealnet_session *session, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_WEIGHTS_GET, tensors_back, reply);
+}
+
+sealnet_status sealnet_save_model(sealnet_session *session, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_MODEL_GET, no_body, reply);
+}
+
+sealnet_status sealnet_truth(sealnet_session *session, const sealnet_request *request, sealnet_reply **reply)
+{
+    return send_request(session, SN_CMD_TRUTH, request, reply);
+}
+
+sealnet_status sealnet_forward(sealnet_session *session, const sealnet_request *request,
+                               sealnet_reply **reply)
+{
+    return send_request(session, SN_CMD_FORWARD, request, reply);
+}
+
+sealnet_status sealnet_output(sealnet_session *session, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_OUTPUT, tensors_back, reply);
+}
+
+sealnet_status sealnet_input_grad(sealnet_session *session, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_INPUT_GRAD, tensors_back, reply);
+}
+
+sealnet_status sealnet_update(sealnet_session *session, const char *json, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_UPDATE, json_body(json), reply);
+}
+
+sealnet_status sealnet_loss(sealnet_session *session, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_LOSS, json_body(NULL), reply);
+}
+
+sealnet_status sealnet_step(sealnet_session *session, const sealnet_request *request, sealnet_reply **reply)
+{
+    return send_request(session, SN_CMD_STEP, request, reply);
+}
+
+sealnet_status sealnet_predict(sealnet_session *session, const sealnet_request *request,
+                               sealnet_reply **reply)
+{
+    return send_request(session, SN_CMD_PREDICT, request, reply);
+}
+
+sealnet_status sealnet_evaluate(sealnet_session *session, const sealnet_request *request,
+                                sealnet_reply **reply)
+{
+    return send_request(session, SN_CMD_EVALUATE, request, reply);
+}
