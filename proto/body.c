@@ -27,34 +27,32 @@ const sn_tensor *sn_body_find(const sn_body *body, const char *name)
     return NULL;
 }
 
-static sn_status make_room(sn_body *body, const char *name, sn_error *error)
+sn_status sn_body_append(sn_body *body, const sn_tensor *tensor, sn_error *error)
 {
     if (body->tensor_count >= SN_MAX_TENSORS)
         return sn_fail(error, SN_TOO_LARGE, "too_large", NULL, "there are more than %d tensors",
                        SN_MAX_TENSORS);
-    if (sn_body_find(body, name))
-        return sn_fail(error, SN_INVALID, "duplicate_field", name, "%s is given twice; give it once", name);
-    if (body->tensor_count < body->tensor_capacity)
-        return SN_OK;
-    size_t capacity = body->tensor_capacity ? 2 * body->tensor_capacity : 4;
-    sn_tensor *tensors = realloc(body->tensors, capacity * sizeof *tensors);
-    if (!tensors)
-        return sn_fail_memory(error);
-    body->tensors = tensors;
-    body->tensor_capacity = capacity;
+    if (body->tensor_count == body->tensor_capacity) {
+        size_t capacity = body->tensor_capacity ? 2 * body->tensor_capacity : 4;
+        sn_tensor *tensors = realloc(body->tensors, capacity * sizeof *tensors);
+        if (!tensors)
+            return sn_fail_memory(error);
+        body->tensors = tensors;
+        body->tensor_capacity = capacity;
+    }
+    body->tensors[body->tensor_count++] = *tensor;
     return SN_OK;
 }
 
 sn_status sn_body_borrow(sn_body *body, const char *name, sn_dtype dtype, int rank, const size_t *shape,
                          const void *data, sn_error *error)
 {
+    if (sn_body_find(body, name))
+        return sn_fail(error, SN_INVALID, "duplicate_field", name, "%s is given twice; give it once", name);
     sn_tensor tensor;
     sn_status status = sn_tensor_describe(&tensor, name, dtype, rank, shape, error);
-    if (status != SN_OK || (status = make_room(body, name, error)) != SN_OK)
-        return status;
     tensor.data = data;
-    body->tensors[body->tensor_count++] = tensor;
-    return SN_OK;
+    return status == SN_OK ? sn_body_append(body, &tensor, error) : status;
 }
 
 sn_status sn_body_allocate(sn_body *body, void **data, const char *name, sn_dtype dtype, int rank,

@@ -54,6 +54,9 @@ typedef struct {
 void sn_body_clear(sn_body *body);
 const sn_tensor *sn_body_find(const sn_body *body, const char *name);
 
+/* Adds a described tensor, whose name the caller knows to be new. Takes over `data` on success, if it is
+ * owned. */
+SN_MUST_USE sn_status sn_body_append(sn_body *body, const sn_tensor *tensor, sn_error *error);
 /* Adds a tensor that points at `data`, which must outlive the body. */
 SN_MUST_USE sn_status sn_body_borrow(sn_body *body, const char *name, sn_dtype dtype, int rank,
                                      const size_t *shape, const void *data, sn_error *error);

@@ -28,13 +28,15 @@ typedef struct {
     char message[384]; /* what is wrong, and how to mend it */
 } sn_error;
 
-/* Fills `error`. `field` may be NULL. Texts are cut to fit, and are left valid UTF-8 with no control bytes. */
-void sn_error_set(sn_error *error, sn_status status, const char *code, const char *field, const char *format, ...)
-    __attribute__((format(printf, 5, 6)));
+/* Fills `error`. `field` may be NULL. Texts are cut to fit, and are left valid UTF-8 with no control bytes.
+ */
+void sn_error_set(sn_error *error, sn_status status, const char *code, const char *field, const char *format,
+                  ...) __attribute__((format(printf, 5, 6)));
 
 /* `return sn_fail(...)`. A macro, so that static analysis sees which status is returned. */
 #define sn_fail(error, status, ...) (sn_error_set(error, status, __VA_ARGS__), (status))
-#define sn_fail_memory(error) sn_fail(error, SN_UNAVAILABLE, "out_of_memory", NULL, "out of memory; try again")
+#define sn_fail_memory(error)                                                                                \
+    sn_fail(error, SN_UNAVAILABLE, "out_of_memory", NULL, "out of memory; try again")
 
 /* Places the error within an object: "layers[2]" turns the field "size" into "layers[2].size". */
 void sn_error_within(sn_error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));

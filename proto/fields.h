@@ -11,7 +11,7 @@
 
 #include "proto/buffer.h"
 
-enum { SN_MAX_JSON_SIZE = 4 << 20, SN_MAX_JSON_DEPTH = 32 };
+enum { SN_MAX_JSON_SIZE = 4 << 20, SN_MAX_JSON_DEPTH = 32, SN_MAX_JSON_VALUES = 1 << 18 };
 
 /* A NULL-terminated list, in place: SN_NAMES("sgd", "adam"). */
 #define SN_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -23,8 +23,14 @@ int sn_names_find(const char *const *names, const char *name);
  * text past the limits above (SN_TOO_LARGE for size). Errors give a line and column, and never quote the
  * text. */
 SN_MUST_USE sn_status sn_json_parse(json_t **out, sn_bytes text, sn_error *error);
-/* Appends `value` as compact JSON. */
+/* Makes jansson wipe what it frees, in the whole process. For programs that handle manifests; call it at
+ * start. */
+void sn_json_wipe_on_free(void);
+/* Appends `value` as compact JSON, with numbers no longer than they need to be: 0.1, not 0.10000000000000001.
+ */
 void sn_json_append(sn_buffer *out, const json_t *value);
+/* Appends `key` in quotes, and a colon. */
+void sn_json_append_key(sn_buffer *out, const char *key);
 
 /* Refuses a value that is not an object, and any field that is not in `names`. */
 SN_MUST_USE sn_status sn_fields_known(const json_t *object, const char *const *names, sn_error *error);

@@ -1,0 +1,119 @@
+/* The signing half of sealed.h. docs/formats.md gives these bytes; they can change only with `format`. */
+#include "proto/sealed.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "proto/bech32.h"
+
+#define SIGNER_PREFIX "sealnetsigner"
+#define TENSORS_DOMAIN "sealnet/v1/tensors"
+#define SIGNATURE_DOMAIN "sealnet/v1/signature"
+
+_Static_assert(SN_SIGNER_TEXT_SIZE == sizeof SIGNER_PREFIX - 1 + SN_BECH32_EXTRA, "signer text");
+
+void sn_signing_key_generate(sn_signing_key *out)
+{
+    randombytes_buf(out->bytes, sizeof out->bytes);
+}
+
+void sn_signing_key_signer(sn_signer *out, const sn_signing_key *key)
+{
+    uint8_t expanded[crypto_sign_SECRETKEYBYTES];
+    crypto_sign_seed_keypair(out->bytes, expanded, key->bytes);
+    sodium_memzero(expanded, sizeof expanded);
+}
+
+void sn_signer_format(char out[SN_SIGNER_TEXT_SIZE], const sn_signer *signer)
+{
+    sn_bech32_encode(out, SIGNER_PREFIX, signer->bytes);
+}
+
+bool sn_signer_parse(sn_signer *out, const char *text)
+{
+    return sn_bech32_decode(out->bytes, SIGNER_PREFIX, text);
+}
+
+static void hash_u64(crypto_generichash_state *state, uint64_t value)
+{
+    crypto_generichash_update(state, (const uint8_t *)&value, sizeof value);
+}
+
+static void hash_sized(crypto_generichash_state *state, sn_bytes bytes)
+{
+    hash_u64(state, bytes.size);
+    crypto_generichash_update(state, bytes.data, bytes.size);
+}
+
+static void hash_tensor(crypto_generichash_state *state, const sn_tensor *tensor)
+{
+    hash_sized(state, sn_text_bytes(tensor->name));
+    hash_sized(state, sn_text_bytes(sn_dtype_name(tensor->dtype)));
+    hash_u64(state, (uint64_t)tensor->rank);
+    for (int i = 0; i < tensor->rank; i++)
+        hash_u64(state, tensor->shape[i]);
+    hash_sized(state, sn_tensor_bytes(tensor));
+}
+
+static int by_name(const void *left, const void *right)
+{
+    return strcmp(((const sn_tensor *)left)->name, ((const sn_tensor *)right)->name);
+}
+
+sn_status sn_sealed_digest(sn_digest *out, const sn_tensor *tensors, size_t count, sn_error *error)
+{
+    sn_tensor *sorted = calloc(count + 1, sizeof *sorted);
+    if (!sorted)
+        return sn_fail_memory(error);
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = tensors[i];
+    qsort(sorted, count, sizeof *sorted, by_name);
+
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, sizeof out->bytes);
+    crypto_generichash_update(&state, (const uint8_t *)TENSORS_DOMAIN, sizeof TENSORS_DOMAIN);
+    hash_u64(&state, count);
+    for (size_t i = 0; i < count; i++)
+        hash_tensor(&state, &sorted[i]);
+    crypto_generichash_final(&state, out->bytes, sizeof out->bytes);
+    sodium_memzero(&state, sizeof state);
+    free(sorted);
+    return SN_OK;
+}
+
+typedef struct {
+    char domain[sizeof SIGNATURE_DOMAIN];
+    sn_digest manifest, tensors;
+} signed_message;
+
+_Static_assert(sizeof(signed_message) == 85, "the signed message has no padding");
+
+static signed_message message_for(sn_bytes manifest_text, const sn_digest *digest)
+{
+    signed_message message = {.domain = SIGNATURE_DOMAIN, .tensors = *digest};
+    crypto_generichash(message.manifest.bytes, sizeof message.manifest.bytes, manifest_text.data,
+                       manifest_text.size, NULL, 0);
+    return message;
+}
+
+void sn_sealed_sign(sn_signature *out, sn_bytes manifest_text, const sn_digest *digest,
+                    const sn_signing_key *key)
+{
+    signed_message message = message_for(manifest_text, digest);
+    uint8_t expanded[crypto_sign_SECRETKEYBYTES];
+    crypto_sign_seed_keypair(out->signer.bytes, expanded, key->bytes);
+    crypto_sign_detached(out->bytes, NULL, (const uint8_t *)&message, sizeof message, expanded);
+    sodium_memzero(expanded, sizeof expanded);
+}
+
+sn_status sn_sealed_verify(const sn_signature *signature, sn_bytes manifest_text, const sn_digest *digest,
+                           sn_error *error)
+{
+    signed_message message = message_for(manifest_text, digest);
+    if (crypto_sign_verify_detached(signature->bytes, (const uint8_t *)&message, sizeof message,
+                                    signature->signer.bytes) == 0)
+        return SN_OK;
+    return sn_fail(
+        error, SN_INVALID, "bad_signature", NULL,
+        "the file's signature does not match: its manifest or tensors changed after it was signed");
+}
