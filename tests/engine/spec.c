@@ -1,0 +1,150 @@
+#include "tests/engine/spec.h"
+
+net_spec spec_of(nn_shape input, int batch, const nn_layer *layers, size_t count)
+{
+    net_spec spec = {.network = {.input = input, .settings = nn_settings_defaults()}};
+    spec.network.settings.batch = batch;
+    spec.network.settings.optimizer.lr = 0.1;
+    for (size_t i = 0; i < count; i++)
+        spec_add(&spec, layers[i]);
+    return spec;
+}
+
+void spec_add(net_spec *spec, nn_layer layer)
+{
+    if (spec->count == SPEC_MAX_LAYERS)
+        check_fail("a spec holds at most %d layers", SPEC_MAX_LAYERS);
+    spec->layers[spec->count++] = layer;
+}
+
+static void print_layer(const nn_layer *layer)
+{
+    const nn_window *w = &layer->window;
+    print_error("  %s%s", layer->frozen ? "frozen " : "", nn_layer_names[layer->type]);
+    if (layer->outputs)
+        print_error(" %d, groups %d, bias %d, batchnorm %d, %s", layer->outputs, layer->groups, layer->bias,
+                    layer->has_batchnorm, nn_activation_names[layer->activation]);
+    if (w->size[0])
+        print_error(", size %dx%d, stride %dx%d, dilation %dx%d, padding %d %d %d %d", w->size[0], w->size[1],
+                    w->stride[0], w->stride[1], w->dilation[0], w->dilation[1], w->padding[0], w->padding[1],
+                    w->padding[2], w->padding[3]);
+    if (layer->type == NN_LAYER_SOFTMAX)
+        print_error(", groups %d, temperature %g", layer->groups, layer->temperature);
+    if (layer->type == NN_LAYER_COST)
+        print_error(" %s, scale %g", nn_loss_names[layer->loss], layer->scale);
+    print_error("\n");
+}
+
+void spec_print(const net_spec *spec)
+{
+    const nn_network *network = &spec->network;
+    print_error("input %dx%dx%d, batch %d, %s, input gradients %d\n", network->input.c, network->input.h,
+                network->input.w, network->settings.batch,
+                nn_optimizer_names[network->settings.optimizer.type], !spec->no_input_gradients);
+    for (size_t i = 0; i < spec->count; i++)
+        print_layer(&spec->layers[i]);
+}
+
+nn_shape image(int c, int h, int w)
+{
+    return (nn_shape){c, h, w, false};
+}
+
+nn_shape flat(int c)
+{
+    return (nn_shape){c, 1, 1, true};
+}
+
+static nn_layer windowed(nn_layer_type type, int size)
+{
+    nn_layer layer = nn_layer_defaults(type);
+    layer.window.size[0] = layer.window.size[1] = size;
+    return layer;
+}
+
+nn_layer conv(int filters, int size)
+{
+    nn_layer layer = windowed(NN_LAYER_CONV, size);
+    layer.outputs = filters;
+    return padded(layer, size / 2);
+}
+
+nn_layer dense(int outputs)
+{
+    nn_layer layer = nn_layer_defaults(NN_LAYER_DENSE);
+    layer.outputs = outputs;
+    return layer;
+}
+
+nn_layer maxpool(int size)
+{
+    return windowed(NN_LAYER_MAXPOOL, size);
+}
+
+nn_layer avgpool(int size)
+{
+    return windowed(NN_LAYER_AVGPOOL, size);
+}
+
+nn_layer dropout(double probability)
+{
+    nn_layer layer = nn_layer_defaults(NN_LAYER_DROPOUT);
+    layer.probability = probability;
+    return layer;
+}
+
+nn_layer softmax(void)
+{
+    return nn_layer_defaults(NN_LAYER_SOFTMAX);
+}
+
+nn_layer cost(nn_loss loss)
+{
+    nn_layer layer = nn_layer_defaults(NN_LAYER_COST);
+    layer.loss = loss;
+    return layer;
+}
+
+nn_layer activated(nn_layer layer, nn_activation activation)
+{
+    layer.activation = activation;
+    return layer;
+}
+
+nn_layer normalised(nn_layer layer)
+{
+    layer.has_batchnorm = true;
+    return layer;
+}
+
+nn_layer frozen(nn_layer layer)
+{
+    layer.frozen = true;
+    return layer;
+}
+
+nn_layer strided(nn_layer layer, int stride)
+{
+    layer.window.stride[0] = layer.window.stride[1] = stride;
+    return layer;
+}
+
+nn_layer padded(nn_layer layer, int padding)
+{
+    for (int side = 0; side < 4; side++)
+        layer.window.padding[side] = padding;
+    return layer;
+}
+
+nn_layer grouped(nn_layer layer, int groups)
+{
+    layer.groups = groups;
+    return layer;
+}
+
+int window_positions(const nn_window *window, int axis, int extent)
+{
+    int span = (window->size[axis] - 1) * window->dilation[axis] + 1;
+    int slack = extent + window->padding[2 * axis] + window->padding[2 * axis + 1] - span;
+    return slack < 0 ? 0 : slack / window->stride[axis] + 1;
+}
