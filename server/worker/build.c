@@ -1,0 +1,220 @@
+/* The commands that build and describe a network. */
+#include "proto/fields.h"
+#include "server/worker/record.h"
+#include "server/worker/results.h"
+#include "server/worker/state.h"
+
+static void install(sn_session *session, sn_model *model)
+{
+    sn_model_free(session->model);
+    session->model = model;
+    session->stash.rows = 0;
+}
+
+/* ---- Creation ---- */
+
+static json_t *list_warnings(const sn_policy *policy, const sn_model *model)
+{
+    json_t *warnings = json_array();
+
+    if (!policy->plain_weights && policy->recipient_count == 0)
+        warnings =
+            sn_list_push(warnings, json_string("no one but this daemon can ever open a model built here: "
+                                               "list your age key in policy.recipients"));
+    if (model && nn_model_layer_count(model->engine) > 0 && !nn_model_has_loss(model->engine) &&
+        policy->output != SN_OUTPUT_SCORES)
+        warnings =
+            sn_list_push(warnings, json_string("the network has no loss, and the policy hides its output: "
+                                               "end it in a softmax or cost, or use the split profile"));
+    return warnings;
+}
+
+sn_status sn_handle_create(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
+{
+    const json_t *network = json_object_get(request->fields, "network");
+    const json_t *layers = json_object_get(request->fields, "layers");
+    sn_model *model = NULL;
+    sn_status status = SN_OK;
+
+    if (session->model)
+        return sn_fail(error, SN_CONFLICT, "wrong_state", NULL, "the session has been created already");
+    if (network)
+        status = sn_model_build(&model, network, layers, NULL, &session->host, error);
+    else if (layers && (!json_is_array(layers) || json_array_size(layers) > 0))
+        status =
+            sn_fail(error, SN_INVALID, "missing_field", "network", "layers need a network, for their input");
+    if (status == SN_OK)
+        status = sn_reply_set(reply, "warnings", list_warnings(&session->policy, model), error);
+    if (status == SN_OK)
+        install(session, model);
+    else
+        sn_model_free(model);
+    return status;
+}
+
+/* ---- Description ---- */
+
+static json_t *describe_model(const sn_model *model)
+{
+    json_t *shapes = json_array();
+    json_int_t parameters = 0;
+
+    for (size_t i = 0; i < nn_model_layer_count(model->engine); i++)
+        shapes = sn_list_push(shapes, sn_shape_to_json(nn_model_layer_shape(model->engine, i)));
+    for (size_t i = 0; i < nn_tensor_count(model->engine); i++)
+        parameters += (json_int_t)nn_tensor_describe(model->engine, i)->count;
+    /* The network is copied, because the gate cuts fields out of it. */
+    return json_pack("{so sO so sI sI}", "network", json_copy(model->network.json), "layers", model->layers,
+                     "shapes", shapes, "parameters", parameters, "step",
+                     (json_int_t)nn_model_progress(model->engine).step);
+}
+
+static json_t *describe_nothing(void)
+{
+    return json_pack("{sn s[] s[] si si}", "network", "layers", "shapes", "parameters", 0, "step", 0);
+}
+
+sn_status sn_handle_describe(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
+{
+    sn_status status =
+        sn_reply_set(reply, "state", json_string(session->ready ? "ready" : "building"), error);
+
+    (void)request;
+    if (status == SN_OK)
+        status = sn_reply_set_all(reply, session->model ? describe_model(session->model) : describe_nothing(),
+                                  error);
+    return status != SN_OK ? status
+                           : sn_reply_set(reply, "policy", sn_policy_to_json(&session->policy), error);
+}
+
+/* ---- The network ---- */
+
+/* Both models have the same layers, and so the same tensors in the same order. */
+static sn_status carry_tensor(sn_model *fresh, const sn_model *old, size_t index, sn_scratch *scratch,
+                              sn_error *error)
+{
+    const nn_tensor_info *was = nn_tensor_describe(old->engine, index);
+    const nn_tensor_info *is = nn_tensor_describe(fresh->engine, index);
+    nn_error cause;
+
+    if (!sn_shapes_agree(was->shape, was->rank, is->shape, is->rank))
+        return sn_fail(error, SN_CONFLICT, "wrong_state", "input",
+                       "%s has been set with shape %s, but this input would make it %s; start a new session",
+                       was->name, sn_shape_print(was->shape, was->rank).text,
+                       sn_shape_print(is->shape, is->rank).text);
+    sn_status status = sn_from_engine(nn_tensors_prepare(fresh->engine, false, &cause), &cause, error);
+    if (status != SN_OK || (status = sn_scratch_reserve(scratch, was->count * sizeof(float), error)) != SN_OK)
+        return status;
+    nn_tensor_read(old->engine, index, NN_VALUES, scratch->data);
+    nn_tensor_write(fresh->engine, index, NN_VALUES, scratch->data);
+    return SN_OK;
+}
+
+/* Gives a fresh model the layers of the old one, and the tensors that the caller has set. */
+static sn_status carry_over(sn_model *fresh, const sn_model *old, sn_error *error)
+{
+    sn_scratch scratch = {0};
+    sn_status status = sn_model_add_layers(fresh, old->layers, error);
+
+    for (size_t i = 0; status == SN_OK && i < nn_tensor_count(old->engine); i++)
+        if (json_object_get(old->given, nn_tensor_describe(old->engine, i)->name))
+            status = carry_tensor(fresh, old, i, &scratch, error);
+    sn_scratch_clear(&scratch);
+    if (status == SN_OK && json_object_update(fresh->given, old->given) != 0)
+        return sn_fail_memory(error);
+    return status;
+}
+
+/* While building, a body with an `input` is the whole network, and one without amends it. */
+static sn_status rebuild(sn_session *session, const json_t *fields, sn_error *error)
+{
+    const sn_model *old = session->model;
+    sn_model *fresh = NULL;
+    sn_network network;
+    sn_status status = old && !json_object_get(fields, "input")
+                           ? sn_network_amend(&network, &old->network, fields, error)
+                           : sn_network_from_json(&network, fields, error);
+
+    if (status == SN_OK)
+        status = sn_model_new(&fresh, &network, NULL, &session->host, error);
+    if (status == SN_OK && old)
+        status = carry_over(fresh, old, error);
+    if (status == SN_OK)
+        install(session, fresh);
+    else
+        sn_model_free(fresh);
+    return status;
+}
+
+static sn_status check_only_settings_differ(const sn_network *a, const sn_network *b, sn_error *error)
+{
+    for (const char *const *field = SN_NAMES("input", "mean", "std", "seed"); *field; field++)
+        if (!sn_networks_agree(a, b, *field))
+            return sn_fail(
+                error, SN_CONFLICT, "wrong_state", *field,
+                "%s is fixed once the session is ready; only batch, optimizer and schedule may change",
+                *field);
+    return SN_OK;
+}
+
+static sn_status reconfigure(sn_model *model, const json_t *fields, sn_error *error)
+{
+    sn_network network;
+    nn_error cause;
+    sn_status status = sn_network_amend(&network, &model->network, fields, error);
+
+    if (status == SN_OK)
+        status = check_only_settings_differ(&network, &model->network, error);
+    if (status == SN_OK)
+        status = sn_from_engine(nn_model_configure(model->engine, &network.values.settings, &cause), &cause,
+                                error);
+    if (status != SN_OK) {
+        sn_network_clear(&network);
+        return status;
+    }
+    sn_network_clear(&model->network);
+    model->network = network;
+    return SN_OK;
+}
+
+sn_status sn_handle_network(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
+{
+    (void)reply;
+    return session->ready ? reconfigure(session->model, request->fields, error)
+                          : rebuild(session, request->fields, error);
+}
+
+/* ---- Layers and memory ---- */
+
+sn_status sn_handle_layer(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
+{
+    const nn_model *engine = session->model->engine;
+    size_t index = nn_model_layer_count(engine);
+
+    if (session->ready)
+        return sn_fail(error, SN_CONFLICT, "wrong_state", NULL,
+                       "the layers are fixed once the session is ready; start a new session");
+    sn_status status = sn_model_add_layer(session->model, request->fields, error);
+    if (status != SN_OK)
+        return status;
+    session->stash.rows = 0; /* it was checked against the old output */
+    json_t *shape = sn_shape_to_json(nn_model_layer_shape(engine, index));
+    return sn_reply_set_all(reply, json_pack("{sI so}", "index", (json_int_t)index, "shape", shape), error);
+}
+
+sn_status sn_handle_workspace(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
+{
+    nn_workspace workspace;
+    nn_error cause;
+    sn_status status = sn_from_engine(
+        nn_model_reserve(session->model->engine, session->policy.train, &workspace, &cause), &cause, error);
+
+    (void)request;
+    if (status != SN_OK)
+        return status;
+    session->ready = true;
+    return sn_reply_set_all(
+        reply,
+        json_pack("{sI sI}", "bytes", (json_int_t)workspace.bytes, "nodes", (json_int_t)workspace.nodes),
+        error);
+}

@@ -1,0 +1,238 @@
+#include "server/worker/gate.h"
+
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "server/worker/state.h"
+
+/* What a policy may allow. The first four are the command table's. */
+enum {
+    TRAIN = SN_NEEDS_TRAIN,
+    GRADIENTS = SN_NEEDS_GRADIENTS,
+    PLAIN_WEIGHTS = SN_NEEDS_PLAIN_WEIGHTS,
+    TUNE = SN_NEEDS_TUNE,
+    LOSS = 1 << 16,
+    TOP = 1 << 17,
+    SCORES = 1 << 18,
+};
+
+static unsigned rights_of(const sn_policy *policy)
+{
+    return (policy->train ? TRAIN : 0) | (policy->gradients ? GRADIENTS : 0) |
+           (policy->plain_weights ? PLAIN_WEIGHTS : 0) | (policy->tune ? TUNE : 0) |
+           (policy->loss >= SN_LOSS_COARSE ? LOSS : 0) | (policy->output >= SN_OUTPUT_TOP ? TOP : 0) |
+           (policy->output >= SN_OUTPUT_SCORES ? SCORES : 0);
+}
+
+/* ---- Requests ---- */
+
+static sn_status require(const sn_policy *policy, unsigned needs, const char *field, const char *what,
+                         sn_error *error)
+{
+    static const struct {
+        unsigned right;
+        const char *setting;
+    } settings[] = {
+        {TRAIN, "train is false"},
+        {GRADIENTS, "gradients is false"},
+        {PLAIN_WEIGHTS, "plain_weights is false"},
+        {TUNE, "tune is false"},
+        {LOSS, "loss is none"},
+    };
+    unsigned missing = needs & ~rights_of(policy);
+    size_t i = 0;
+
+    if (!missing)
+        return SN_OK;
+    while (i + 1 < sizeof settings / sizeof *settings && !(settings[i].right & missing))
+        i++;
+    return sn_fail(error, SN_FORBIDDEN, "forbidden_by_policy", field, "the policy forbids %s, as its %s",
+                   what, settings[i].setting);
+}
+
+static bool list_has(const json_t *list, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *item = json_string_value(json_array_get(list, i));
+        if (item && strcmp(item, text) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The fields that ask for a right on whichever route they stand. */
+static sn_status check_fields(const sn_policy *policy, const sn_body *request, sn_error *error)
+{
+    sn_status status = SN_OK;
+
+    if (json_is_true(json_object_get(request->fields, "train")))
+        status = require(policy, TRAIN, "train", "a training pass", error);
+    if (status == SN_OK && list_has(json_object_get(request->fields, "want"), "input_grad"))
+        status = require(policy, GRADIENTS, "want", "reading the input's gradient", error);
+    if (status == SN_OK && sn_body_find(request, "grad"))
+        status = require(policy, GRADIENTS, "grad", "sending a gradient", error);
+    return status;
+}
+
+/* A large rate or decay would rewrite the weights in a way that the caller chose. */
+static sn_status check_overrides(const sn_session *session, const json_t *fields, sn_error *error)
+{
+    const char *name;
+    json_t *value;
+
+    if (session->policy.tune || !session->model)
+        return SN_OK;
+    json_object_foreach((json_t *)fields, name, value)
+    {
+        if (strcmp(name, "lr") != 0 && sn_optimizer_has_figure(name))
+            return require(&session->policy, TUNE, name, "overriding any figure but lr", error);
+    }
+    value = json_object_get(fields, "lr");
+    if (json_number_value(value) > session->model->network.values.settings.optimizer.lr)
+        return require(&session->policy, TUNE, "lr", "an lr above the network's", error);
+    return SN_OK;
+}
+
+/* A network may be sent back as it was read, so only a real change to the optimiser or schedule needs `tune`.
+ */
+static sn_status check_retuning(const sn_session *session, const json_t *changes, sn_error *error)
+{
+    const sn_network *current = &session->model->network;
+    sn_network proposed;
+
+    /* To accept the right seed and refuse the wrong ones would let a caller search for it. */
+    if (json_object_get(changes, "seed") && !session->policy.plain_weights)
+        return sn_fail(error, SN_CONFLICT, "wrong_state", "seed",
+                       "seed is fixed once the session is ready; leave it out");
+    sn_status status = sn_network_amend(&proposed, current, changes, error);
+    if (status != SN_OK)
+        return status;
+    if (!sn_networks_agree(&proposed, current, "optimizer"))
+        status = require(&session->policy, TUNE, "optimizer", "changing the optimiser", error);
+    if (status == SN_OK && !sn_networks_agree(&proposed, current, "schedule"))
+        status = require(&session->policy, TUNE, "schedule", "changing the schedule", error);
+    sn_network_clear(&proposed);
+    return status;
+}
+
+sn_status sn_gate_request(const sn_session *session, sn_command command, const sn_body *request,
+                          sn_error *error)
+{
+    const sn_policy *policy = &session->policy;
+    sn_status status = require(policy, sn_command_describe(command)->needs, NULL, "this route", error);
+
+    if (status != SN_OK || (status = check_fields(policy, request, error)) != SN_OK)
+        return status;
+    switch (command) {
+    case SN_CMD_LOSS:
+        return require(policy, LOSS, NULL, "reading the loss", error);
+    case SN_CMD_UPDATE:
+        return check_overrides(session, request->fields, error);
+    case SN_CMD_NETWORK:
+        return session->ready ? check_retuning(session, request->fields, error) : SN_OK;
+    case SN_CMD_WEIGHTS_PUT:
+        /* With the other layers set to the identity, the one that is left could be read off. */
+        return require(policy, session->ready ? PLAIN_WEIGHTS : 0, NULL,
+                       "setting weights once the session is ready", error);
+    default:
+        return SN_OK;
+    }
+}
+
+/* ---- Replies ---- */
+
+typedef struct {
+    const char *name; /* NULL ends a list */
+    unsigned needs;
+} allowance;
+
+static const allowance reply_tensors[] = {
+    {"labels", 0}, {"top", TOP}, {"scores", SCORES}, {"input_grad", GRADIENTS}, {NULL, 0},
+};
+
+/* clang-format off */
+static const allowance reply_fields[] = {
+    /* the description, which callers wrote */
+    {"state", 0}, {"network", 0}, {"layers", 0}, {"shapes", 0}, {"parameters", 0}, {"policy", 0},
+    {"warnings", 0}, {"index", 0}, {"shape", 0}, {"bytes", 0}, {"nodes", 0},
+    /* counts */
+    {"rows", 0}, {"step", 0}, {"lr", 0},
+    /* what the weights decide; `correct` follows from `labels` */
+    {"correct", 0}, {"loss", LOSS}, {"avg_loss", LOSS},
+    {NULL, 0},
+};
+
+static const allowance network_fields[] = {
+    {"input", 0}, {"mean", 0}, {"std", 0}, {"batch", 0}, {"optimizer", 0}, {"schedule", 0},
+    {"seed", PLAIN_WEIGHTS}, /* it gives the initial weights */
+    {NULL, 0},
+};
+/* clang-format on */
+
+static const allowance *find_allowed(const allowance *list, const sn_policy *policy, const char *name)
+{
+    for (; list->name; list++)
+        if (strcmp(list->name, name) == 0)
+            return list->needs & ~rights_of(policy) ? NULL : list;
+    return NULL;
+}
+
+static double to_two_digits(double value)
+{
+    char text[32];
+
+    snprintf(text, sizeof text, "%.1e", value);
+    return strtod(text, NULL);
+}
+
+static bool blur_loss(const sn_policy *policy, json_t *loss)
+{
+    return policy->loss == SN_LOSS_EXACT || json_real_set(loss, to_two_digits(json_real_value(loss))) == 0;
+}
+
+static void filter_fields(json_t *object, const allowance *list, const sn_policy *policy)
+{
+    const char *name;
+    json_t *value;
+    void *next;
+
+    json_object_foreach_safe(object, next, name, value)
+    {
+        const allowance *allowed = find_allowed(list, policy, name);
+        if (!allowed || ((allowed->needs & LOSS) && !blur_loss(policy, value)))
+            json_object_del(object, name);
+    }
+}
+
+bool sn_gate_passes_tensor(const sn_policy *policy, sn_command command, const char *name)
+{
+    if (command == SN_CMD_WEIGHTS_GET)
+        return policy->plain_weights;
+    return find_allowed(reply_tensors, policy, name) != NULL;
+}
+
+static void filter_tensors(sn_body *reply, const sn_policy *policy, sn_command command)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < reply->tensor_count; i++) {
+        const sn_tensor *tensor = &reply->tensors[i];
+        if (sn_gate_passes_tensor(policy, command, tensor->name)) {
+            reply->tensors[kept++] = *tensor;
+        } else if (tensor->owned) {
+            sodium_memzero((void *)tensor->data, tensor->count * sn_dtype_size(tensor->dtype));
+            free((void *)tensor->data);
+        }
+    }
+    reply->tensor_count = kept;
+}
+
+void sn_gate_reply(const sn_policy *policy, sn_command command, sn_body *reply)
+{
+    filter_fields(reply->fields, reply_fields, policy);
+    filter_fields(json_object_get(reply->fields, "network"), network_fields, policy);
+    filter_tensors(reply, policy, command);
+    reply->file = (sn_bytes){0};
+}

@@ -1,0 +1,17 @@
+/* The policy gate. Every request passes it before its handler runs, and every reply before it leaves. */
+#ifndef SN_WORKER_GATE_H
+#define SN_WORKER_GATE_H
+
+#include "server/worker/session.h"
+
+/* Refuses, with 403, a request that the session's policy forbids. */
+SN_MUST_USE sn_status sn_gate_request(const sn_session *session, sn_command command, const sn_body *request,
+                                      sn_error *error);
+
+/* Cuts a reply down to what the policy allows. A field or tensor that the gate does not know is withheld. */
+void sn_gate_reply(const sn_policy *policy, sn_command command, sn_body *reply);
+
+/* Whether a reply's tensor of this name would pass, so that a handler need not compute one that would not. */
+bool sn_gate_passes_tensor(const sn_policy *policy, sn_command command, const char *name);
+
+#endif

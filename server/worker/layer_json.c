@@ -1,0 +1,162 @@
+#include "server/worker/layer_json.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "server/worker/record.h"
+
+/* ---- Kinds of value that only layers have ---- */
+
+/* A number, or [height, width]. */
+static sn_status read_pair(void *place, const json_t *object, const sn_member *member, sn_error *error)
+{
+    const json_t *value = json_object_get(object, member->name);
+    int *pair = place;
+
+    if (json_array_size(value) == 2)
+        return sn_record_read_ints(pair, value, 2, 1, member->name, error);
+    if (!json_is_number(value))
+        return sn_fail(error, SN_INVALID, "wrong_type", member->name,
+                       "%s must be a number or [height, width]", member->name);
+    sn_status status = sn_field_int(pair, object, member->name, 1, INT_MAX, error);
+    pair[1] = pair[0];
+    return status;
+}
+
+/* Zero is the engine's mark of a pool's size or stride that was left out. */
+static json_t *write_pair(const void *place, const sn_member *member)
+{
+    const int *pair = place;
+
+    (void)member;
+    if (pair[0] == 0)
+        return json_null();
+    return pair[0] == pair[1] ? json_integer(pair[0]) : json_pack("[ii]", pair[0], pair[1]);
+}
+
+/* A number, [height, width] or [top, bottom, left, right]. */
+static sn_status read_padding(void *place, const json_t *object, const sn_member *member, sn_error *error)
+{
+    const json_t *value = json_object_get(object, member->name);
+    size_t count = json_array_size(value);
+    int given[4] = {0}, *sides = place;
+    sn_status status;
+
+    if (count == 2 || count == 4) {
+        status = sn_record_read_ints(given, value, count, 0, member->name, error);
+    } else if (json_is_number(value)) {
+        status = sn_field_int(given, object, member->name, 0, INT_MAX, error);
+        count = 1;
+    } else {
+        return sn_fail(error, SN_INVALID, "wrong_type", member->name,
+                       "%s must be a number, [height, width] or [top, bottom, left, right]", member->name);
+    }
+    for (size_t i = 0; i < 4; i++)
+        sides[i] = given[i * count / 4];
+    return status;
+}
+
+static json_t *write_padding(const void *place, const sn_member *member)
+{
+    const int *sides = place;
+
+    (void)member;
+    if (sides[0] == sides[1] && sides[0] == sides[2] && sides[0] == sides[3])
+        return json_integer(sides[0]);
+    return json_pack("[iiii]", sides[0], sides[1], sides[2], sides[3]);
+}
+
+static const sn_member batchnorm_members[] = {
+    {"eps", &sn_kind_double, .offset = offsetof(nn_batchnorm, eps)},
+    {"momentum", &sn_kind_double, .offset = offsetof(nn_batchnorm, momentum)},
+    {"frozen", &sn_kind_bool, .offset = offsetof(nn_batchnorm, frozen)},
+    {0},
+};
+
+/* true, false or an object. Its place is the whole layer. */
+static sn_status read_batchnorm(void *place, const json_t *object, const sn_member *member, sn_error *error)
+{
+    const json_t *value = json_object_get(object, member->name);
+    nn_layer *layer = place;
+
+    layer->has_batchnorm = !json_is_false(value);
+    if (json_is_boolean(value))
+        return SN_OK;
+    if (!json_is_object(value))
+        return sn_fail(error, SN_INVALID, "wrong_type", member->name,
+                       "%s must be true, false, or an object of eps, momentum and frozen", member->name);
+    sn_status status = sn_record_read(&layer->batchnorm, value, batchnorm_members, NULL, error);
+    if (status != SN_OK)
+        sn_error_within(error, "%s", member->name);
+    return status;
+}
+
+static json_t *write_batchnorm(const void *place, const sn_member *member)
+{
+    const nn_layer *layer = place;
+
+    (void)member;
+    return layer->has_batchnorm ? sn_record_write(&layer->batchnorm, batchnorm_members, NULL) : json_false();
+}
+
+static const sn_member_kind kind_pair = {read_pair, write_pair};
+static const sn_member_kind kind_padding = {read_padding, write_padding};
+static const sn_member_kind kind_batchnorm = {read_batchnorm, write_batchnorm};
+
+/* ---- The layers ---- */
+
+/* clang-format off */
+#define AT(member) .offset = offsetof(nn_layer, member)
+#define OUTPUTS(name) {name, &sn_kind_positive, AT(outputs), .required = true}
+#define WINDOW(needs_size) {"size", &kind_pair, AT(window.size), .required = (needs_size)}, \
+                           {"stride", &kind_pair, AT(window.stride)}, \
+                           {"padding", &kind_padding, AT(window.padding)}
+#define DILATION {"dilation", &kind_pair, AT(window.dilation)}
+#define GROUPS {"groups", &sn_kind_positive, AT(groups)}
+#define BIAS {"bias", &sn_kind_bool, AT(bias)}
+#define BATCHNORM {"batchnorm", &kind_batchnorm, .offset = 0}
+#define ACTIVATION {"activation", &sn_kind_enum, AT(activation), .choices = nn_activation_names}
+#define LOSS {"loss", &sn_kind_enum, AT(loss), .required = true, .choices = nn_loss_names}
+#define NUMBER(member) {#member, &sn_kind_double, AT(member)}
+#define FIELDS(...) (const sn_member[]){__VA_ARGS__, {"frozen", &sn_kind_bool, AT(frozen)}, {0}}
+
+static const sn_member *const layer_members[NN_LAYER_COUNT] = {
+    [NN_LAYER_CONV] = FIELDS(OUTPUTS("filters"), WINDOW(true), DILATION, GROUPS, BIAS, BATCHNORM, ACTIVATION),
+    [NN_LAYER_DENSE] = FIELDS(OUTPUTS("outputs"), BIAS, BATCHNORM, ACTIVATION),
+    [NN_LAYER_MAXPOOL] = FIELDS(WINDOW(true)),
+    [NN_LAYER_AVGPOOL] = FIELDS(WINDOW(false)),
+    [NN_LAYER_DROPOUT] = FIELDS(NUMBER(probability)),
+    [NN_LAYER_SOFTMAX] = FIELDS(GROUPS, NUMBER(temperature)),
+    [NN_LAYER_COST] = FIELDS(LOSS, NUMBER(scale)),
+};
+/* clang-format on */
+
+static sn_status read_type(int *type, const json_t *json, sn_error *error)
+{
+    const char *name = json_string_value(json_object_get(json, "type"));
+
+    if (json && !json_is_object(json))
+        return sn_fail(error, SN_INVALID, "wrong_type", NULL, "a layer must be an object");
+    if (name && strcmp(name, "connected") == 0) { /* darknet's name */
+        *type = NN_LAYER_DENSE;
+        return SN_OK;
+    }
+    sn_status status = sn_fields_require(json, SN_NAMES("type"), error);
+    return status != SN_OK ? status : sn_field_enum(type, json, "type", nn_layer_names, error);
+}
+
+sn_status sn_layer_from_json(nn_layer *out, const json_t *json, sn_error *error)
+{
+    int type = 0;
+    sn_status status = read_type(&type, json, error);
+
+    if (status != SN_OK)
+        return status;
+    *out = nn_layer_defaults(type);
+    return sn_record_read(out, json, layer_members[type], SN_NAMES("type"), error);
+}
+
+json_t *sn_layer_to_json(const nn_layer *layer)
+{
+    return sn_record_write(layer, layer_members[layer->type], nn_layer_names[layer->type]);
+}

@@ -1,0 +1,14 @@
+/* A layer to and from its JSON. */
+#ifndef SN_WORKER_LAYER_JSON_H
+#define SN_WORKER_LAYER_JSON_H
+
+#include <jansson.h>
+
+#include "engine/engine.h"
+#include "proto/error.h"
+
+SN_MUST_USE sn_status sn_layer_from_json(nn_layer *out, const json_t *json, sn_error *error);
+/* Writes every default out, so that a stored layer does not depend on them. NULL if memory runs out. */
+json_t *sn_layer_to_json(const nn_layer *layer);
+
+#endif

@@ -1,0 +1,176 @@
+#include "server/worker/rows.h"
+
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+sn_status sn_scratch_reserve(sn_scratch *scratch, size_t size, sn_error *error)
+{
+    if (size <= scratch->capacity)
+        return SN_OK;
+    void *data = malloc(size);
+    if (!data)
+        return sn_fail_memory(error);
+    sn_scratch_clear(scratch);
+    *scratch = (sn_scratch){data, size};
+    return SN_OK;
+}
+
+void sn_scratch_clear(sn_scratch *scratch)
+{
+    if (scratch->data)
+        sodium_memzero(scratch->data, scratch->capacity);
+    free(scratch->data);
+    *scratch = (sn_scratch){0};
+}
+
+bool sn_shapes_agree(const size_t *a, int a_rank, const size_t *b, int b_rank)
+{
+    for (int i = 0, j = 0;; i++, j++) {
+        while (i < a_rank && a[i] == 1)
+            i++;
+        while (j < b_rank && b[j] == 1)
+            j++;
+        if (i == a_rank || j == b_rank)
+            return i == a_rank && j == b_rank;
+        if (a[i] != b[j])
+            return false;
+    }
+}
+
+sn_shape_text sn_shape_print(const size_t *shape, int rank)
+{
+    sn_shape_text out = {"[]"};
+    size_t used = 1;
+
+    for (int i = 0; i < rank && used < sizeof out.text; i++)
+        used +=
+            snprintf(out.text + used, sizeof out.text - used, "%zu%s", shape[i], i + 1 < rank ? ", " : "]");
+    return out;
+}
+
+int sn_row_shape(size_t out[3], nn_shape shape)
+{
+    out[0] = shape.c;
+    out[1] = shape.h;
+    out[2] = shape.w;
+    return shape.flat ? 1 : 3;
+}
+
+/* A row may be flattened on either side. Two layouts in depth must agree, which refuses channels last. */
+static bool holds_rows_of(const sn_tensor *tensor, nn_shape row)
+{
+    size_t shape[3];
+    int rank = sn_row_shape(shape, row);
+
+    if (tensor->rank == 1)
+        return tensor->count % nn_shape_size(row) == 0;
+    if (tensor->rank == 0 || tensor->count / tensor->shape[0] != nn_shape_size(row))
+        return false;
+    return row.flat || tensor->rank == 2 || sn_shapes_agree(tensor->shape + 1, tensor->rank - 1, shape, rank);
+}
+
+static sn_status count_rows(size_t *rows, const sn_tensor *tensor, nn_shape row, size_t batch,
+                            sn_error *error)
+{
+    const char *name = tensor->name;
+
+    if (tensor->count == 0)
+        return sn_fail(error, SN_INVALID, "wrong_shape", name, "%s is empty; send at least one row", name);
+    if (!holds_rows_of(tensor, row)) {
+        size_t shape[3];
+        int rank = sn_row_shape(shape, row);
+        return sn_fail(error, SN_INVALID, "wrong_shape", name,
+                       "%s has shape %s, but must be rows of shape %s", name,
+                       sn_shape_print(tensor->shape, tensor->rank).text, sn_shape_print(shape, rank).text);
+    }
+    *rows = tensor->count / nn_shape_size(row);
+    if (*rows > batch)
+        return sn_fail(error, SN_TOO_LARGE, "too_many_rows", name,
+                       "%s has %zu rows, but the network's batch is %zu; send fewer, or raise batch", name,
+                       *rows, batch);
+    return SN_OK;
+}
+
+static sn_status copy_floats(sn_scratch *scratch, const sn_tensor *tensor, sn_error *error)
+{
+    sn_status status = sn_scratch_reserve(scratch, tensor->count * sizeof(float), error);
+
+    return status != SN_OK ? status : sn_tensor_to_floats(scratch->data, tensor, error);
+}
+
+static sn_status copy_labels(sn_scratch *scratch, const sn_tensor *tensor, size_t classes, sn_error *error)
+{
+    sn_status status = sn_scratch_reserve(scratch, tensor->count * sizeof(int32_t), error);
+
+    return status != SN_OK ? status : sn_tensor_to_labels(scratch->data, tensor, classes, error);
+}
+
+sn_status sn_rows_read_input(nn_batch *out, sn_scratch *scratch, const sn_body *request,
+                             const sn_row_format *format, sn_error *error)
+{
+    const sn_tensor *input = sn_body_find(request, "input");
+
+    if (!input)
+        return sn_fail(error, SN_INVALID, "missing_field", "input", "input is required");
+    *out = (nn_batch){.input = input->data, .input_is_bytes = input->dtype == SN_U8};
+    sn_status status = count_rows(&out->rows, input, format->input, format->batch, error);
+    if (status != SN_OK || input->dtype == SN_F32 || input->dtype == SN_U8)
+        return status;
+    status = copy_floats(scratch, input, error);
+    out->input = scratch->data;
+    return status;
+}
+
+sn_status sn_rows_read_targets(sn_targets *out, const sn_body *request, const sn_row_format *format,
+                               sn_error *error)
+{
+    static const nn_shape one_label = {1, 1, 1, true};
+    const sn_tensor *labels = sn_body_find(request, "labels"), *truth = sn_body_find(request, "truth");
+    size_t rows = 0;
+
+    out->rows = 0;
+    out->dense = truth != NULL;
+    if (labels && truth)
+        return sn_fail(error, SN_INVALID, "invalid_value", "truth", "send labels or truth, not both");
+    if (!labels && !truth)
+        return SN_OK;
+    sn_status status =
+        count_rows(&rows, truth ? truth : labels, truth ? format->output : one_label, format->batch, error);
+    if (status == SN_OK)
+        status = truth ? copy_floats(&out->values, truth, error)
+                       : copy_labels(&out->values, labels, nn_shape_size(format->output), error);
+    if (status == SN_OK)
+        out->rows = rows;
+    return status;
+}
+
+sn_status sn_rows_attach(nn_batch *batch, const sn_targets *targets, sn_error *error)
+{
+    const char *name = targets->dense ? "truth" : "labels";
+
+    if (targets->rows == 0)
+        return SN_OK;
+    if (targets->rows != batch->rows)
+        return sn_fail(error, SN_INVALID, "wrong_shape", name, "%s has %zu rows, but input has %zu", name,
+                       targets->rows, batch->rows);
+    if (targets->dense)
+        batch->truth = targets->values.data;
+    else
+        batch->labels = targets->values.data;
+    return SN_OK;
+}
+
+sn_status sn_rows_read_grad(sn_scratch *scratch, const sn_tensor *grad, size_t rows,
+                            const sn_row_format *format, sn_error *error)
+{
+    size_t given = 0;
+    sn_status status = count_rows(&given, grad, format->output, SIZE_MAX, error);
+
+    if (status != SN_OK)
+        return status;
+    if (given != rows)
+        return sn_fail(error, SN_INVALID, "wrong_shape", "grad",
+                       "grad has %zu rows, but the forward pass had %zu", given, rows);
+    return copy_floats(scratch, grad, error);
+}

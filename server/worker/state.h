@@ -1,0 +1,43 @@
+/* The inside of a session, and its handlers. Only sn_session_execute calls a handler, between the two halves
+ * of the gate, so a handler puts into its reply what the route has and leaves the policy to the gate. */
+#ifndef SN_WORKER_STATE_H
+#define SN_WORKER_STATE_H
+
+#include "server/worker/model.h"
+#include "server/worker/rows.h"
+#include "server/worker/session.h"
+
+/* The training loss since it was last read, and the moving average of those readings. */
+typedef struct {
+    double sum;
+    int64_t rows;
+    double average;
+    bool has_average;
+} sn_loss_tally;
+
+struct sn_session {
+    sn_policy policy;
+    nn_host host;    /* all but the random source, which is each model's own */
+    sn_model *model; /* NULL until a network is given */
+    bool ready;
+    sn_targets stash; /* for the next training pass; it has no rows if there is none */
+    sn_loss_tally loss;
+    sn_row_buffers buffers;
+};
+
+typedef sn_status sn_handler(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error);
+
+/* build.c */
+sn_handler sn_handle_create, sn_handle_describe, sn_handle_network, sn_handle_layer, sn_handle_workspace;
+/* weights.c */
+sn_handler sn_handle_weights_put, sn_handle_weights_get;
+/* passes.c */
+sn_handler sn_handle_truth, sn_handle_forward, sn_handle_backward, sn_handle_update, sn_handle_loss,
+    sn_handle_step, sn_handle_predict, sn_handle_evaluate;
+/* results.c */
+sn_handler sn_handle_output, sn_handle_input_grad;
+
+/* Refuses, with 409, a session that has no network or no layer yet. */
+SN_MUST_USE sn_status sn_session_require_layers(const sn_session *session, sn_error *error);
+
+#endif
