@@ -25,6 +25,7 @@ find_missing() {
     local package purposes probe subject purpose
     missing=() report=()
     while read -r package purposes probe subject; do
+        [[ $package != '#'* ]] || continue
         for purpose in "$@"; do
             if [[ ,$purposes, == *,$purpose,* ]] && ! is_present "$probe" "$subject"; then
                 missing+=("$package")
@@ -32,7 +33,7 @@ find_missing() {
                 break
             fi
         done
-    done < <(grep -v '^#' "$list")
+    done <"$list"
 }
 
 fail_with_report() {
