@@ -9,6 +9,15 @@
 #include "proto/float_text.h"
 #include "proto/safetensors.h"
 
+/* Spares a call for the comma after each number. */
+static void append_char(sn_buffer *out, char next)
+{
+    if (out->size < out->capacity)
+        out->data[out->size++] = (uint8_t)next;
+    else
+        sn_buffer_append(out, &next, 1);
+}
+
 static size_t format_integer(char out[SN_FLOAT_TEXT_SIZE], const sn_tensor *tensor, size_t index)
 {
     int64_t value = sn_tensor_integer_at(tensor, index);
@@ -51,13 +60,25 @@ static sn_status append_nested(sn_buffer *out, const sn_tensor *tensor, int dept
     if (depth == tensor->rank)
         return append_element(out, tensor, (*next)++, error);
     sn_status status = SN_OK;
-    sn_buffer_append(out, "[", 1);
+    append_char(out, '[');
     for (size_t i = 0; tensor->count > 0 && i < tensor->shape[depth] && status == SN_OK; i++) {
-        sn_buffer_append(out, ",", i > 0);
+        if (i > 0)
+            append_char(out, ',');
         status = append_nested(out, tensor, depth + 1, next, error);
     }
-    sn_buffer_append(out, "]", 1);
+    append_char(out, ']');
     return status;
+}
+
+/* Growing a buffer copies and wipes it, which costs as much as the formatting, so room is made once. */
+static sn_status append_tensor(sn_buffer *out, const sn_tensor *tensor, sn_error *error)
+{
+    enum { USUAL_FLOAT_TEXT = 13, USUAL_LABEL_TEXT = 2 };
+    size_t usual = sn_dtype_is_integer(tensor->dtype) ? USUAL_LABEL_TEXT : USUAL_FLOAT_TEXT, size, next = 0;
+    sn_json_append_key(out, tensor->name);
+    if (!sn_size_multiply(&size, tensor->count, usual) || !sn_buffer_reserve(out, size))
+        return sn_fail_memory(error);
+    return append_nested(out, tensor, 0, &next, error);
 }
 
 static sn_status check_names(const sn_body *body, sn_error *error)
@@ -83,10 +104,8 @@ sn_status sn_body_encode_json(sn_buffer *out, const sn_body *body, sn_error *err
         sn_buffer_append_text(out, "{");
     }
     for (size_t i = 0; i < body->tensor_count && status == SN_OK; i++) {
-        size_t next = 0;
         sn_buffer_append_text(out, has_fields || i > 0 ? "," : "");
-        sn_json_append_key(out, body->tensors[i].name);
-        status = append_nested(out, &body->tensors[i], 0, &next, error);
+        status = append_tensor(out, &body->tensors[i], error);
     }
     sn_buffer_append_text(out, "}");
     if (status != SN_OK || (status = sn_buffer_status(out, error)) != SN_OK)

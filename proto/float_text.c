@@ -144,6 +144,14 @@ size_t sn_integer_parse(int64_t *out, const char *text, size_t size)
 
 enum { DIGITS = 9 };
 
+/* As ilogb, without the call. Every float but zero is a normal double. */
+static int binary_exponent(double value)
+{
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return (int)(bits >> 52) - 1023;
+}
+
 /* Rounds a positive float to nine digits, the first of which stands for 10^`*exponent`. The last three are
  * zeros where that still reads back as the same float. */
 static uint32_t nine_digits(int *exponent, float value)
@@ -154,7 +162,7 @@ static uint32_t nine_digits(int *exponent, float value)
     float below;
     memcpy(&below, &bits, sizeof below);
 
-    *exponent = (ilogbf(value) * 1233) >> 12; /* 1233 / 4096 is log10(2), so this is right or one short */
+    *exponent = (binary_exponent(value) * 1233) >> 12; /* times log10(2): right, or one short */
     *exponent += value >= power_of_ten(*exponent + 1);
     double scale = power_of_ten(DIGITS - 1 - *exponent), scaled = value * scale;
     /* The gap below is never wider than the gap above. The margin covers the rounding of `scaled`. */
@@ -170,21 +178,30 @@ static uint32_t nine_digits(int *exponent, float value)
     return best / 10;
 }
 
+/* The eight decimal digits of `value`, one in each byte and the first in the lowest. Each step halves every
+ * group at once, dividing by 100 and then by 10 with a multiplication. */
+static uint64_t spread_digits(uint32_t value)
+{
+    uint64_t fours = value / 10000 | (uint64_t)(value % 10000) << 32;
+    uint64_t hundreds = (fours * 10486 >> 20) & UINT64_C(0x0000007F0000007F);
+    uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
+    uint64_t tens = (twos * 103 >> 10) & UINT64_C(0x000F000F000F000F);
+    return tens | (twos - 10 * tens) << 8;
+}
+
 /* Writes the digits with a point after the first `whole` of them, and no needless zeros. */
 static char *put_digits(char *at, uint32_t digits, int whole)
 {
-    char text[2 * DIGITS] = {[DIGITS] = '0'};
-    for (int i = DIGITS - 1; i >= 0; i--, digits /= 10)
-        text[i] = (char)('0' + digits % 10);
-    memcpy(at, text, DIGITS);
-    if (whole > 0) {
-        at[whole] = '.';
-        memcpy(at + whole + 1, text + whole, DIGITS);
-    }
-    at += DIGITS + (whole > 0) + (whole == DIGITS);
-    while (at[-1] == '0' && at[-2] != '.')
-        at--;
-    return at;
+    uint64_t rest = spread_digits(digits % 100000000), text = rest | UINT64_C(0x3030303030303030);
+    int significant = DIGITS - (rest ? __builtin_clzll(rest) / 8 : 8);
+    at[0] = (char)('0' + digits / 100000000);
+    memcpy(at + 1, &text, sizeof text);
+    if (whole == 0)
+        return at + significant;
+    text = whole < DIGITS ? text >> 8 * (whole - 1) : '0';
+    at[whole] = '.';
+    memcpy(at + whole + 1, &text, sizeof text);
+    return at + 1 + (significant > whole ? significant : whole + 1);
 }
 
 size_t sn_float_format(char out[SN_FLOAT_TEXT_SIZE], float value)
