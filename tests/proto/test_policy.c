@@ -1,0 +1,198 @@
+#include <ctype.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "proto/age.h"
+#include "proto/policy.h"
+#include "tests/support/check.h"
+
+static char keys[SN_MAX_POLICY_RECIPIENTS + 1][SN_AGE_RECIPIENT_TEXT_SIZE];
+
+static int make_keys(void **state)
+{
+    (void)state;
+    if (sodium_init() < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        sn_age_identity identity;
+        sn_age_recipient recipient;
+        sn_age_identity_generate(&identity);
+        sn_age_identity_recipient(&recipient, &identity);
+        sn_age_recipient_format(keys[i], &recipient);
+    }
+    return 0;
+}
+
+/* These three take over `json`. */
+static sn_policy parsed(json_t *json)
+{
+    sn_policy policy;
+    sn_error error;
+
+    if (sn_policy_from_json(&policy, json, &error) != SN_OK)
+        check_fail("refused: %s", error.message);
+    json_decref(json);
+    return policy;
+}
+
+static sn_error refusal(json_t *json)
+{
+    sn_policy policy;
+    sn_error error;
+
+    assert_non_null(json);
+    assert_int_equal(sn_policy_from_json(&policy, json, &error), SN_INVALID);
+    json_decref(json);
+    return error;
+}
+
+static void assert_written_as(sn_policy policy, json_t *json)
+{
+    json_t *written = sn_policy_to_json(&policy);
+
+    assert_true(json_equal(written, json));
+    json_decref(written);
+    json_decref(json);
+}
+
+static void assert_same(sn_policy a, sn_policy b)
+{
+    assert_written_as(a, sn_policy_to_json(&b));
+}
+
+static json_t *every_field(const char *output, const char *loss, int gradients, int train, int tune,
+                           int plain)
+{
+    return json_pack("{ss ss sb sb sb sb s[]}", "output", output, "loss", loss, "gradients", gradients,
+                     "train", train, "tune", tune, "plain_weights", plain, "recipients");
+}
+
+static void profiles_are_as_documented(void **state)
+{
+    (void)state;
+    assert_written_as(parsed(json_string("open")), every_field("scores", "exact", 1, 1, 1, 1));
+    assert_written_as(parsed(json_string("split")), every_field("scores", "exact", 1, 1, 1, 0));
+    assert_written_as(parsed(json_string("private")), every_field("label", "coarse", 0, 1, 0, 0));
+    assert_written_as(parsed(json_string("strict")), every_field("label", "none", 0, 1, 0, 0));
+    assert_written_as(parsed(json_string("infer")), every_field("label", "none", 0, 0, 0, 0));
+    assert_same(parsed(NULL), sn_policy_profile(SN_PROFILE_PRIVATE));
+    assert_same(parsed(json_object()), sn_policy_profile(SN_PROFILE_PRIVATE));
+}
+
+static void fields_override_a_profile(void **state)
+{
+    (void)state;
+    assert_written_as(parsed(json_pack("{ss sb ss}", "output", "top", "tune", 0, "profile", "split")),
+                      every_field("top", "exact", 1, 1, 0, 0));
+}
+
+static void bad_policies_are_named(void **state)
+{
+    static const char *const cases[][2] = {
+        {"\"opne\"", "policy"},
+        {"null", "policy"},
+        {"[]", "policy"},
+        {"{\"profile\": \"none\"}", "policy.profile"},
+        {"{\"output\": \"labels\"}", "policy.output"},
+        {"{\"loss\": false}", "policy.loss"},
+        {"{\"train\": 0}", "policy.train"},
+        {"{\"plain_weights\": \"false\"}", "policy.plain_weights"},
+        {"{\"gradient\": false}", "policy.gradient"},
+        {"{\"recipients\": \"age1\"}", "policy.recipients"},
+        {"{\"recipients\": [7]}", "policy.recipients[0]"},
+        {"{\"recipients\": [\"age1short\"]}", "policy.recipients[0]"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_string_equal(refusal(json_loads(cases[i][0], JSON_DECODE_ANY, NULL)).field, cases[i][1]);
+}
+
+static void recipients_are_checked_and_kept_once(void **state)
+{
+    char other[SN_AGE_RECIPIENT_TEXT_SIZE];
+    json_t *too_many = json_array();
+
+    (void)state;
+    for (size_t i = 0; i < sizeof other; i++)
+        other[i] = (char)toupper(keys[0][i]);
+    sn_policy policy = parsed(json_pack("{s[sss]}", "recipients", other, keys[1], keys[0]));
+    assert_int_equal(policy.recipient_count, 2);
+    assert_string_equal(policy.recipients[0], keys[0]);
+
+    other[20] = other[20] == 'Q' ? 'P' : 'Q';
+    assert_string_equal(refusal(json_pack("{s[ss]}", "recipients", keys[1], other)).field,
+                        "policy.recipients[1]");
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        json_array_append_new(too_many, json_string(keys[i]));
+    assert_string_equal(refusal(json_pack("{so}", "recipients", too_many)).field, "policy.recipients");
+}
+
+static void a_secret_key_given_by_mistake_is_not_quoted(void **state)
+{
+    char text[SN_AGE_IDENTITY_TEXT_SIZE];
+    sn_age_identity identity;
+
+    (void)state;
+    sn_age_identity_generate(&identity);
+    sn_age_identity_format(text, &identity);
+    sn_error error = refusal(json_pack("{s[s]}", "recipients", text));
+    assert_null(strstr(error.message, "SECRET"));
+}
+
+static sn_policy random_policy(test_rng *rng)
+{
+    sn_policy policy = {.output = rng_int(rng, 0, 2), .loss = rng_int(rng, 0, 2)};
+    bool *flags[] = {&policy.gradients, &policy.train, &policy.tune, &policy.plain_weights};
+
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        *flags[i] = rng_int(rng, 0, 1);
+    for (size_t i = 0; i < 4; i++)
+        if (rng_int(rng, 0, 1))
+            memcpy(policy.recipients[policy.recipient_count++], keys[i], sizeof keys[i]);
+    return policy;
+}
+
+/* One bit for each thing that a policy allows. */
+static unsigned rights(const sn_policy *policy)
+{
+    unsigned bits = ((1U << policy->output) - 1) | ((1U << policy->loss) - 1) << 2 | policy->gradients << 4 |
+                    policy->train << 5 | policy->tune << 6 | policy->plain_weights << 7;
+
+    for (size_t i = 0; i < policy->recipient_count; i++)
+        for (size_t key = 0; key < COUNT_OF(keys); key++)
+            bits |= (unsigned)(strcmp(policy->recipients[i], keys[key]) == 0) << (8 + key);
+    return bits;
+}
+
+static void a_merge_allows_just_what_both_allow(void **state)
+{
+    test_rng rng = {3};
+
+    (void)state;
+    assert_same(sn_policy_merge(NULL, NULL), sn_policy_profile(SN_PROFILE_PRIVATE));
+    for (int round = 0; round < 500; round++) {
+        sn_policy session = random_policy(&rng), file = random_policy(&rng);
+        sn_policy merged = sn_policy_merge(&session, &file);
+        assert_int_equal(rights(&merged), rights(&session) & rights(&file));
+        assert_same(sn_policy_merge(NULL, &file), file);
+        assert_same(sn_policy_merge(&session, NULL), session);
+
+        sn_policy read_back = parsed(sn_policy_to_json(&file));
+        assert_int_equal(rights(&read_back), rights(&file));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(profiles_are_as_documented),
+        cmocka_unit_test(fields_override_a_profile),
+        cmocka_unit_test(bad_policies_are_named),
+        cmocka_unit_test(recipients_are_checked_and_kept_once),
+        cmocka_unit_test(a_secret_key_given_by_mistake_is_not_quoted),
+        cmocka_unit_test(a_merge_allows_just_what_both_allow),
+    };
+
+    return cmocka_run_group_tests(tests, make_keys, NULL);
+}
