@@ -1,0 +1,74 @@
+#include "server/common/system.h"
+
+#include <signal.h>
+#include <sodium.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "server/common/log.h"
+
+void sn_fd_close(int *fd)
+{
+    if (*fd > 0)
+        close(*fd);
+    *fd = 0;
+}
+
+int sn_fd_take(int *fd)
+{
+    int taken = *fd;
+
+    *fd = 0;
+    return taken;
+}
+
+sn_status sn_fd_write(int fd, sn_bytes bytes, sn_error *error)
+{
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t written = write(fd, bytes.data + done, bytes.size - done);
+        if (written < 0 && errno != EINTR)
+            return sn_fail_system(error, "write a file");
+        done += written < 0 ? 0 : written;
+    }
+    return SN_OK;
+}
+
+static sn_status write_piece(void *fd, sn_bytes piece, sn_error *error)
+{
+    return sn_fd_write(*(int *)fd, piece, error);
+}
+
+sn_sink sn_fd_sink(int *fd)
+{
+    return (sn_sink){write_piece, fd};
+}
+
+bool sn_process_start(const char *name)
+{
+    sn_log_start(name);
+    signal(SIGPIPE, SIG_IGN);
+    json_object_seed(0);
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) != 0 || sodium_init() < 0) {
+        sn_log("cannot turn off core dumps, or cannot start libsodium");
+        return false;
+    }
+    return true;
+}
+
+bool sn_child_start(const char *name)
+{
+    struct ucred keeper;
+    socklen_t size = sizeof keeper;
+
+    if (!sn_process_start(name))
+        return false;
+    /* Asking for the parent afterwards catches a keeper that died before the signal was set. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 ||
+        getsockopt(SN_KEEPER_FD, SOL_SOCKET, SO_PEERCRED, &keeper, &size) != 0 || keeper.pid != getppid()) {
+        sn_log("this program is part of sealnetd; run that instead");
+        return false;
+    }
+    return true;
+}

@@ -1,0 +1,34 @@
+/* The front's way to the keeper, and its memory of what the keeper has granted. Any thread may call it. */
+#ifndef SN_FRONT_KEEPER_LINK_H
+#define SN_FRONT_KEEPER_LINK_H
+
+#include <pthread.h>
+
+#include "server/common/channel.h"
+
+enum { SN_GRANT_CACHE_SIZE = 4096 };
+
+typedef struct {
+    uint8_t caller_hash[32];
+    uint64_t revocations; /* as the board stood before the keeper was asked */
+    sn_grant grant;
+} sn_cached_grant;
+
+typedef struct {
+    sn_channel channel;
+    sn_region board; /* an sn_board */
+    pthread_mutex_t lock;
+    sn_cached_grant grants[SN_GRANT_CACHE_SIZE];
+} sn_keeper_link;
+
+/* Sends `request` with the caller as its note. Clear `reply`, which starts empty, afterwards. */
+SN_MUST_USE sn_status sn_keeper_call(sn_keeper_link *keeper, const sn_caller *caller, sn_outgoing request,
+                                     sn_message *reply, sn_error *error);
+
+/* What the token may do with the session. Asks the keeper only the first time, and after any revocation. */
+SN_MUST_USE sn_status sn_keeper_authorize(sn_keeper_link *keeper, sn_cached_grant *out,
+                                          const sn_caller *caller, sn_error *error);
+/* Whether nothing has been revoked since. */
+bool sn_grant_is_current(const sn_keeper_link *keeper, const sn_cached_grant *grant);
+
+#endif

@@ -1,0 +1,120 @@
+#include "server/front/request.h"
+
+#include <inttypes.h>
+#include <sodium.h>
+
+static const sn_command_info *info_of(const sn_request *request)
+{
+    return sn_command_describe(request->route.command);
+}
+
+static sn_status check_size(const sn_request *request, uint64_t size, sn_error *error)
+{
+    if (size <= info_of(request)->body_limit)
+        return SN_OK;
+    return sn_fail(error, SN_TOO_LARGE, "body_too_large", NULL,
+                   "this route takes a body of at most %" PRIu64 " bytes", info_of(request)->body_limit);
+}
+
+static sn_status authorize(sn_request *request, sn_error *error)
+{
+    sn_status status = sn_keeper_authorize(&request->front->keeper, &request->grant, &request->caller, error);
+
+    return status == SN_OK ? sn_command_admit(request->route.command, request->grant.grant.role, error)
+                           : status;
+}
+
+static sn_status check_token(sn_request *request, const char *token, sn_error *error)
+{
+    if (!token || strlen(token) >= SN_MAX_TOKEN || info_of(request)->roles & SN_ROLE_STRANGER)
+        return sn_command_admit(request->route.command, SN_ROLE_STRANGER, error);
+    memcpy(request->caller.token, token, strlen(token));
+    memcpy(request->caller.session, request->route.id, strlen(request->route.id));
+    return authorize(request, error);
+}
+
+/* A deletion jumps the queue, so that it can end a call that would never return. */
+static bool takes_turn(const sn_request *request)
+{
+    return sn_command_has_session(request->route.command) && request->route.command != SN_CMD_DELETE;
+}
+
+sn_status sn_request_admit(sn_request *request, sn_front *front, const sn_request_head *head, sn_error *error)
+{
+    sn_status status;
+
+    request->front = front;
+    if ((status = sn_command_route(&request->route, head->method, head->path, error)) != SN_OK ||
+        (status = check_token(request, head->token, error)) != SN_OK ||
+        (status = check_size(request, head->length, error)) != SN_OK)
+        return status;
+
+    const sn_command_info *info = info_of(request);
+    if (info->body == SN_BODY_FILE)
+        request->upload.encoding = SN_ENCODING_FILE;
+    else if (head->is_safetensors)
+        request->upload.encoding = SN_ENCODING_SAFETENSORS;
+    if (!takes_turn(request))
+        return SN_OK;
+
+    status = sn_visit_begin(&request->visit, &front->links, request->route.id, request->grant.grant.role,
+                            info->answerer == SN_BY_WORKER, error);
+    if (request->visit.slot.line && head->length <= SN_SLOT_SIZE)
+        request->upload.slot = &request->visit.slot;
+    return status;
+}
+
+sn_status sn_request_receive(sn_request *request, sn_bytes piece, sn_error *error)
+{
+    sn_status status = check_size(request, request->upload.size + piece.size, error);
+
+    return status == SN_OK ? sn_upload_append(&request->upload, piece, error) : status;
+}
+
+static sn_status forward(sn_request *request, const sn_body *body, sn_error *error)
+{
+    sn_outgoing message = {.kind = SN_MSG_COMMAND,
+                           .command = request->route.command,
+                           .body = body,
+                           .file = &request->upload.file};
+    sn_status status = SN_OK;
+
+    switch (info_of(request)->answerer) {
+    case SN_BY_FRONT:
+        request->reply.body.fields = json_pack("{ss}", "status", "ok");
+        return request->reply.body.fields ? SN_OK : sn_fail_memory(error);
+    case SN_BY_KEEPER:
+        return sn_keeper_call(&request->front->keeper, &request->caller, message, &request->reply, error);
+    default:
+        /* The token may have been revoked while the body came, or while the call waited. */
+        if (!sn_grant_is_current(&request->front->keeper, &request->grant))
+            status = authorize(request, error);
+        if (status != SN_OK)
+            return status;
+        return sn_visit_call(&request->visit, &request->caller, message, &request->reply, error);
+    }
+}
+
+sn_status sn_request_run(sn_request *request, sn_error *error)
+{
+    sn_body body = {0};
+    sn_status status = sn_upload_decode(&request->upload, &body, request->route.command, error);
+
+    if (status != SN_OK)
+        return status;
+    if (takes_turn(request))
+        sn_visit_take_turn(&request->visit);
+    status = forward(request, &body, error);
+    if (takes_turn(request))
+        sn_visit_pass_turn(&request->visit);
+    sn_body_clear(&body);
+    return status;
+}
+
+void sn_request_clear(sn_request *request)
+{
+    sn_message_clear(&request->reply);
+    sn_upload_free(&request->upload);
+    sn_visit_end(&request->visit);
+    sodium_memzero(&request->caller, sizeof request->caller);
+}

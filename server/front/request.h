@@ -1,0 +1,39 @@
+/* One request from its headers to its reply, apart from HTTP's syntax. */
+#ifndef SN_FRONT_REQUEST_H
+#define SN_FRONT_REQUEST_H
+
+#include "server/front/upload.h"
+
+typedef struct {
+    sn_keeper_link keeper;
+    sn_links links;
+} sn_front;
+
+typedef struct {
+    const char *method, *path;
+    const char *token; /* or NULL */
+    uint64_t length;   /* as declared; 0 if chunked */
+    bool is_safetensors;
+} sn_request_head;
+
+/* Starts as all zeros. */
+typedef struct {
+    sn_front *front;
+    sn_route route;
+    sn_caller caller;
+    sn_cached_grant grant;
+    sn_visit visit;
+    sn_upload upload;
+    sn_message reply; /* its `body`, or its `file` */
+} sn_request;
+
+/* Checks all that can be known before the body: route, token, role and size. */
+SN_MUST_USE sn_status sn_request_admit(sn_request *request, sn_front *front, const sn_request_head *head,
+                                       sn_error *error);
+SN_MUST_USE sn_status sn_request_receive(sn_request *request, sn_bytes piece, sn_error *error);
+/* Once the whole body is here: has the right process answer, and fills `reply`. */
+SN_MUST_USE sn_status sn_request_run(sn_request *request, sn_error *error);
+/* Wipes and releases what it holds. It may be called twice. */
+void sn_request_clear(sn_request *request);
+
+#endif

@@ -1,0 +1,102 @@
+#include "server/front/respond.h"
+
+#include <stdlib.h>
+
+#include "proto/codec.h"
+#include "server/common/log.h"
+#include "server/common/system.h"
+#include "server/front/headers.h"
+
+#define MEDIA_FILE "application/octet-stream"
+
+static void free_buffer(void *buffer)
+{
+    sn_buffer_free(buffer);
+    free(buffer);
+}
+
+/* From one buffer, which leaves in the same write as the headers. */
+static sn_status encode(struct MHD_Response **out, const sn_body *body, bool binary, sn_error *error)
+{
+    sn_buffer *bytes = calloc(1, sizeof *bytes);
+
+    *out = NULL;
+    if (!bytes)
+        return sn_fail_memory(error);
+    sn_status status = (binary ? sn_body_encode_safetensors : sn_body_encode_json)(bytes, body, error);
+    if (status == SN_OK) {
+        *out = MHD_create_response_from_buffer_with_free_callback_cls(bytes->size, bytes->data, free_buffer,
+                                                                      bytes);
+        status = *out ? SN_OK : sn_fail_memory(error);
+    }
+    if (status != SN_OK)
+        free_buffer(bytes);
+    return status;
+}
+
+/* A NULL response drops the connection. */
+static enum MHD_Result queue(struct MHD_Connection *connection, unsigned status,
+                             struct MHD_Response *response, const char *type)
+{
+    if (!response)
+        return MHD_NO;
+    enum MHD_Result result = MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    if (result == MHD_YES)
+        result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static bool prefers_safetensors(struct MHD_Connection *connection)
+{
+    const char *accept = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_ACCEPT);
+    double weight = sn_accept_weight(accept, SN_MEDIA_SAFETENSORS);
+
+    return weight > 0 && weight >= sn_accept_weight(accept, SN_MEDIA_JSON);
+}
+
+enum MHD_Result sn_respond(struct MHD_Connection *connection, sn_request *request)
+{
+    const sn_command_info *info = sn_command_describe(request->route.command);
+    unsigned status = info->creates ? MHD_HTTP_CREATED : MHD_HTTP_OK;
+    struct MHD_Response *response;
+    sn_error error;
+
+    if (info->reply == SN_BODY_FILE) {
+        sn_region *file = &request->reply.file;
+        if ((response = MHD_create_response_from_fd64(file->size, file->fd)))
+            sn_fd_take(&file->fd);
+        return queue(connection, status, response, MEDIA_FILE);
+    }
+    bool binary = prefers_safetensors(connection);
+    if (encode(&response, &request->reply.body, binary, &error) != SN_OK)
+        return sn_respond_error(connection, request, &error);
+    return queue(connection, status, response, binary ? SN_MEDIA_SAFETENSORS : SN_MEDIA_JSON);
+}
+
+static void add_advice(struct MHD_Response *response, const sn_request *request, sn_status status)
+{
+    if (status == SN_UNAUTHORIZED)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+    else if (status == SN_WRONG_METHOD)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, request->route.allow);
+    else if (status == SN_TOO_MANY || status == SN_UNAVAILABLE)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, "1");
+}
+
+enum MHD_Result sn_respond_error(struct MHD_Connection *connection, const sn_request *request,
+                                 const sn_error *error)
+{
+    sn_body body = {.fields = json_pack("{ss ss ss*}", "error", error->message, "code", error->code, "field",
+                                        error->field[0] ? error->field : NULL)};
+    struct MHD_Response *response = NULL;
+    sn_error ignored;
+
+    if (error->status >= SN_INTERNAL)
+        sn_log("%s failed with %d %s", sn_command_describe(request->route.command)->name, error->status,
+               error->code);
+    if (body.fields && encode(&response, &body, false, &ignored) == SN_OK)
+        add_advice(response, request, error->status);
+    sn_body_clear(&body);
+    return queue(connection, error->status, response, SN_MEDIA_JSON);
+}

@@ -1,0 +1,25 @@
+/* A request's body, received into the memory where it will be used. Memory is taken as bytes arrive, never on
+ * the word of a Content-Length. */
+#ifndef SN_FRONT_UPLOAD_H
+#define SN_FRONT_UPLOAD_H
+
+#include "server/common/region.h"
+#include "server/front/worker_links.h"
+
+typedef enum { SN_ENCODING_JSON, SN_ENCODING_SAFETENSORS, SN_ENCODING_FILE } sn_encoding;
+
+/* All zeros is an empty upload of JSON. */
+typedef struct {
+    sn_encoding encoding;
+    uint64_t size;  /* received so far */
+    sn_buffer text; /* JSON, which only the front reads */
+    sn_slot *slot;  /* set it for safetensors to go into a worker's window, while they fit */
+    sn_region file; /* any other binary body */
+} sn_upload;
+
+SN_MUST_USE sn_status sn_upload_append(sn_upload *upload, sn_bytes piece, sn_error *error);
+/* Fills an empty body, which borrows from the upload. A file stays in `file`, now frozen. */
+SN_MUST_USE sn_status sn_upload_decode(sn_upload *upload, sn_body *out, sn_command command, sn_error *error);
+void sn_upload_free(sn_upload *upload);
+
+#endif

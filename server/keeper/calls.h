@@ -1,0 +1,18 @@
+/* What the keeper does for the front. It takes nothing on the front's word: every call shows a token. */
+#ifndef SN_KEEPER_CALLS_H
+#define SN_KEEPER_CALLS_H
+
+#include "server/keeper/keys.h"
+#include "server/keeper/sessions.h"
+
+typedef struct {
+    sn_key_source *keys;
+    sn_store *store;
+    sn_sessions sessions;
+    sn_region board; /* an sn_board */
+} sn_keeper;
+
+/* Serves the one request on the channel `fd`, and closes it. `keeper` is an sn_keeper. */
+void sn_keeper_serve(void *keeper, int fd);
+
+#endif

@@ -1,0 +1,16 @@
+/* The listening socket. The keeper holds it and never accepts on it, so that it outlasts any one front. */
+#ifndef SN_KEEPER_LISTENER_H
+#define SN_KEEPER_LISTENER_H
+
+#include "server/keeper/options.h"
+
+typedef struct {
+    int fd;
+    char url[80];
+} sn_listener;
+
+/* Reads "127.0.0.1:7878", "localhost:7878" or "[::1]:7878". Refuses an address that is not loopback. */
+SN_MUST_USE sn_status sn_address_parse(sn_address *out, const char *text, sn_error *error);
+SN_MUST_USE sn_status sn_listener_open(sn_listener *out, const sn_address *address, sn_error *error);
+
+#endif

@@ -1,0 +1,126 @@
+#include "server/worker/model_file.h"
+
+#include <malloc.h>
+#include <sodium.h>
+
+#include "server/common/system.h"
+
+static sn_status decrypt(sn_buffer *out, const sn_message *request, sn_error *error)
+{
+    sn_age_file_key key;
+    sn_bytes header, payload;
+    size_t size;
+    sn_status status;
+
+    if ((status = sn_age_split(&header, &payload, sn_region_bytes(&request->file), error)) != SN_OK ||
+        (status = sn_age_plain_size(&size, payload.size, error)) != SN_OK)
+        return status;
+    if (size > 0 && !sn_buffer_reserve(out, size))
+        return sn_fail_memory(error);
+    if ((status = sn_message_note(&key, sizeof key, request, error)) == SN_OK)
+        status = sn_age_payload_decrypt(sn_buffer_sink(out), payload, &key, error);
+    sodium_memzero(&key, sizeof key);
+    return status;
+}
+
+static sn_status open_sealed(sn_model_file *file, sn_claim *claim, sn_body *reply, const sn_message *request,
+                             sn_error *error)
+{
+    const sn_sealed *content = &file->content;
+    sn_status status;
+
+    if ((status = decrypt(&file->decrypted, request, error)) != SN_OK ||
+        (status = sn_sealed_parse(&file->content, sn_buffer_bytes(&file->decrypted), SN_KIND_MODEL, error)) !=
+            SN_OK)
+        return status;
+    if (!content->is_signed)
+        return sn_fail(error, SN_INVALID, "bad_signature", NULL,
+                       "the sealed file is not signed; sign it, or load it in plain");
+    claim->signature = content->signature;
+    status = sn_sealed_digest(&claim->digest, content->body.tensors, content->body.tensor_count, error);
+    if (status != SN_OK)
+        return status;
+    return sn_body_borrow(reply, SN_MANIFEST_TENSOR, SN_U8, 1, &content->manifest_text.size,
+                          content->manifest_text.data, error);
+}
+
+sn_status sn_model_file_open(sn_model_file *out, sn_channel *keeper, sn_message *request)
+{
+    sn_claim claim = {0};
+    sn_body reply = {0};
+    sn_error error;
+    sn_status status;
+
+    if (request->note.size > 0) {
+        status = open_sealed(out, &claim, &reply, request, &error);
+    } else {
+        out->plain_file = request->file;
+        request->file = (sn_region){0};
+        status = sn_sealed_parse(&out->content, sn_region_bytes(&out->plain_file), SN_KIND_MODEL, &error);
+    }
+    sn_answer(keeper, status, (sn_outgoing){.note = SN_NOTE(claim), .body = &reply}, &error);
+    sn_body_clear(&reply);
+    return status;
+}
+
+void sn_model_file_close(sn_model_file *file)
+{
+    sn_sealed_clear(&file->content);
+    sn_buffer_free(&file->decrypted);
+    sn_region_free(&file->plain_file);
+}
+
+/* Copies the model into `snapshot`: the manifest's model fields, and the tensors in the file's layout. */
+static sn_status take_snapshot(sn_body *snapshot, sn_digest *digest, sn_session *session, sn_error *error)
+{
+    size_t count = 0;
+    sn_status status = sn_session_export(session, &snapshot->fields, &count, error);
+
+    for (size_t i = 0; status == SN_OK && i < count; i++) {
+        sn_tensor tensor = sn_session_export_describe(session, i);
+        void *data;
+        status =
+            sn_body_allocate(snapshot, &data, tensor.name, tensor.dtype, tensor.rank, tensor.shape, error);
+        if (status == SN_OK)
+            sn_session_export_read(session, i, data);
+    }
+    return status == SN_OK ? sn_sealed_digest(digest, snapshot->tensors, count, error) : status;
+}
+
+static sn_status seal(const sn_body *snapshot, sn_message *request, sn_error *error)
+{
+    const sn_tensor *manifest = sn_body_find(&request->body, SN_MANIFEST_TENSOR);
+    sn_seal_order order;
+
+    if (request->kind != SN_MSG_SEAL || !manifest || !request->fds[SN_FD_OUTPUT] ||
+        sn_message_note(&order, sizeof order, request, error) != SN_OK)
+        return sn_fail_message(error);
+
+    sn_sealed_parts parts = {sn_tensor_bytes(manifest), &order.signature, snapshot->tensors,
+                             snapshot->tensor_count};
+    sn_status status = sn_sealed_write(sn_fd_sink(&request->fds[SN_FD_OUTPUT]), &parts, &order.key, error);
+    sodium_memzero(&order, sizeof order);
+    return status;
+}
+
+void sn_model_file_save(sn_session *session, sn_channel *keeper)
+{
+    sn_body snapshot = {0};
+    sn_digest digest = {0};
+    sn_error error;
+
+    sn_status status = take_snapshot(&snapshot, &digest, session, &error);
+    sn_body fields = {.fields = snapshot.fields};
+    sn_outgoing offer = {.kind = SN_MSG_DONE, .note = SN_NOTE(digest), .body = &fields};
+
+    if (status == SN_OK && (status = sn_send(keeper, &offer, &error)) == SN_OK) {
+        sn_message request;
+        status = sn_receive(keeper, &request, &error);
+        if (status == SN_OK && request.kind != SN_MSG_CANCEL)
+            status = seal(&snapshot, &request, &error);
+        sn_message_clear(&request);
+    }
+    sn_answer(keeper, status, (sn_outgoing){0}, &error);
+    sn_body_clear(&snapshot);
+    malloc_trim(0);
+}

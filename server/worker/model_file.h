@@ -1,0 +1,24 @@
+/* The worker's half of saving and loading. The keeper holds the long-term keys and never sees a tensor; the
+ * worker holds the tensors and gets only one file's key. */
+#ifndef SN_WORKER_MODEL_FILE_H
+#define SN_WORKER_MODEL_FILE_H
+
+#include "server/common/channel.h"
+#include "server/worker/session.h"
+
+/* A file that is open, and waits for the keeper to settle its policy. All zeros is none. */
+typedef struct {
+    sn_region plain_file; /* what `content` borrows from: this, or `decrypted` */
+    sn_buffer decrypted;
+    sn_sealed content;
+} sn_model_file;
+
+/* Serves SN_MSG_OPEN, and answers it. */
+SN_MUST_USE sn_status sn_model_file_open(sn_model_file *out, sn_channel *keeper, sn_message *request);
+/* Wipes the plain bytes. */
+void sn_model_file_close(sn_model_file *file);
+
+/* Serves SN_MSG_SAVE and the message that must follow it, and answers both. */
+void sn_model_file_save(sn_session *session, sn_channel *keeper);
+
+#endif
