@@ -1,0 +1,30 @@
+/* What a data format implements. To add one, write its file here and list it in table.c. */
+#ifndef SN_CLIENT_CLI_DATA_READER_H
+#define SN_CLIENT_CLI_DATA_READER_H
+
+#include <stdint.h>
+#include <zlib.h>
+
+#include "client/cli/data/table.h"
+
+/* A file or pipe, inflated if it is gzipped. */
+typedef struct {
+    const char *path;
+    uint8_t head[16]; /* its first bytes, which data_source_read gives again */
+    size_t head_size, head_used;
+    gzFile stream;
+} data_source;
+
+/* *got is less than `size` only at the end. Says why if it fails. */
+bool data_source_read(data_source *source, void *out, size_t size, size_t *got);
+
+typedef struct {
+    const char *name;
+    bool (*recognises)(const data_source *source);
+    /* Fills the table, having checked the whole file, so that no fault waits until training. */
+    bool (*open)(table *out, data_source *source);
+} data_reader;
+
+extern const data_reader idx_reader;
+
+#endif

@@ -1,0 +1,14 @@
+/* Ctrl-C, SIGTERM and SIGHUP as a request to wind up. The same signal a second time ends the program. */
+#ifndef SN_CLIENT_CLI_INTERRUPT_H
+#define SN_CLIENT_CLI_INTERRUPT_H
+
+#include <stdbool.h>
+
+/* Call before making anything that must be cleaned up. Also lets a closed pipe fail the write, not the
+ * program. */
+void interrupt_defer(void);
+bool interrupt_requested(void);
+/* Ends the program by the deferred signal, if one came, so that a calling shell stops too. */
+void interrupt_pass_on(void);
+
+#endif

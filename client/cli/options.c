@@ -1,0 +1,150 @@
+#include "client/cli/options.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/cli/report.h"
+
+typedef struct {
+    const char *name;
+    const char *value; /* what its value is called, or NULL for a switch */
+    const char *help;
+    int64_t min, max, fallback; /* it is numeric if `max` is not 0 */
+} option_info;
+
+// clang-format off
+static const option_info options[OPT_COUNT] = {
+    [OPT_NETWORK]    = {"network",    "FILE", .help = "a new network: JSON with network, layers and policy"},
+    [OPT_MODEL]      = {"model",      "FILE", .help = "a saved model"},
+    [OPT_SESSION]    = {"session",    "ID",   .help = "a session that is already on the daemon"},
+    [OPT_DATA]       = {"data",       "FILE", .help = "input rows: IDX, gzipped or not"},
+    [OPT_LABELS]     = {"labels",     "FILE", .help = "each row's class, from 0: IDX, gzipped or not"},
+    [OPT_OUT]        = {"out",        "FILE", .help = "where the result goes; replaced whole or not at all"},
+    [OPT_EPOCHS]     = {"epochs",     "N",    "passes over the data (default: 1)", 1, 1000000, 1},
+    [OPT_SEED]       = {"seed",       "N",    "makes row order and a new network's weights repeatable",
+                        0, (INT64_C(1) << 53) - 1, 0},
+    [OPT_NO_SHUFFLE] = {"no-shuffle", NULL,   .help = "take rows in the file's order"},
+    [OPT_URL]        = {"url",        "URL",  .help = "the daemon (default: $SEALNET_URL, with $SEALNET_TOKEN)"},
+    [OPT_STATE_DIR]  = {"state-dir",  "DIR",  .help = "its state folder instead (default: $SEALNET_STATE_DIR)"},
+    [OPT_JSON]       = {"json",       NULL,   .help = "print one JSON object per line"},
+    [OPT_HELP]       = {"help",       NULL,   .help = "print this text"},
+};
+// clang-format on
+
+enum { FIRST_CODE = 256 }; /* getopt's code for option 0, past every character */
+
+static bool has(option_set set, int id)
+{
+    return set >> id & 1;
+}
+
+static option_set accepted(const command *cmd)
+{
+    return cmd->required | cmd->one_of | cmd->optional | OPT(JSON) | OPT(HELP);
+}
+
+static bool take_value(arguments *args, int id, const char *value)
+{
+    const option_info *option = &options[id];
+    if (args->text[id])
+        return fail("--%s is given twice", option->name);
+    args->text[id] = option->value ? value : "";
+    if (option->value && (!*value || strncmp(value, "--", 2) == 0))
+        return fail("--%s needs a value: --%s %s", option->name, option->name, option->value);
+    if (!option->max)
+        return true;
+    char *end;
+    errno = 0;
+    int64_t number = args->number[id] = strtoll(args->text[id], &end, 10);
+    if (errno || *end || number < option->min || number > option->max)
+        return fail("--%s must be a whole number from %" PRId64 " to %" PRId64 ", not '%s'", option->name,
+                    option->min, option->max, args->text[id]);
+    return true;
+}
+
+/* "--a X", then `separator`, then "--b Y". */
+static const char *spell(char *out, size_t size, option_set set, const char *separator)
+{
+    *out = '\0';
+    for (int id = 0; id < OPT_COUNT; id++) {
+        size_t used = strlen(out);
+        if (has(set, id))
+            snprintf(out + used, size - used, "%s--%s%s%s", used ? separator : "", options[id].name,
+                     options[id].value ? " " : "", options[id].value ? options[id].value : "");
+    }
+    return out;
+}
+
+static bool check_presence(const arguments *args, const command *cmd)
+{
+    char names[256];
+    option_set given = 0;
+    for (int id = 0; id < OPT_COUNT; id++)
+        given |= (option_set)(args->text[id] != NULL) << id;
+    if (cmd->one_of && __builtin_popcountll(given & cmd->one_of) != 1)
+        return fail("%s needs exactly one of %s", cmd->name,
+                    spell(names, sizeof names, cmd->one_of, " and "));
+    if (cmd->required & ~given)
+        return fail("%s needs %s", cmd->name, spell(names, sizeof names, cmd->required & ~given, " and "));
+    if (cmd->operand && !args->operand)
+        return fail("%s needs its %s", cmd->name, cmd->operand);
+    return true;
+}
+
+static bool take_option(arguments *args, const command *cmd, int code, const char *word)
+{
+    if (code == 'h')
+        return take_value(args, OPT_HELP, "");
+    if (code == ':')
+        return take_value(args, optopt - FIRST_CODE, "");
+    if (code == '?' && optopt >= FIRST_CODE)
+        return fail("--%s takes no value", options[optopt - FIRST_CODE].name);
+    if (code == '?' && optopt)
+        return fail("%s has no option -%c", cmd->name, optopt);
+    if (code == '?')
+        return fail("%s has no option %.*s", cmd->name, (int)strcspn(word, "="), word);
+    return take_value(args, code - FIRST_CODE, optarg ? optarg : "");
+}
+
+bool options_parse(arguments *args, const command *cmd, int argc, char **argv)
+{
+    struct option known[OPT_COUNT + 1] = {0}, *next = known;
+    *args = (arguments){0};
+    for (int id = 0; id < OPT_COUNT; id++) {
+        args->number[id] = options[id].fallback;
+        if (has(accepted(cmd), id))
+            *next++ = (struct option){options[id].name, options[id].value != NULL, NULL, FIRST_CODE + id};
+    }
+    for (int code; (code = getopt_long(argc, argv, ":h", known, NULL)) != -1;)
+        if (!take_option(args, cmd, code, argv[optind - 1]))
+            return false;
+    if (args->text[OPT_HELP])
+        return true;
+    if (cmd->operand && optind < argc)
+        args->operand = argv[optind++];
+    if (optind < argc)
+        return fail("%s does not expect '%s'", cmd->name, argv[optind]);
+    return check_presence(args, cmd);
+}
+
+void options_print_help(const command *cmd)
+{
+    char names[256];
+    printf("Usage: sealnet %s", cmd->name);
+    if (cmd->operand)
+        printf(" %s", cmd->operand);
+    if (cmd->one_of)
+        printf(" (%s)", spell(names, sizeof names, cmd->one_of, " | "));
+    if (cmd->required)
+        printf(" %s", spell(names, sizeof names, cmd->required, " "));
+    printf(" [OPTIONS]\n\n%s.\n%s\nOptions:\n", cmd->summary, cmd->details ? cmd->details : "");
+    for (int id = 0; id < OPT_COUNT; id++)
+        if (has(accepted(cmd), id))
+            printf("  %-17s %s\n", spell(names, sizeof names, (option_set)1 << id, ""), options[id].help);
+    if (cmd->example)
+        printf("\nExample:\n  sealnet %s %s\n", cmd->name, cmd->example);
+}

@@ -1,0 +1,158 @@
+#include "client/cli/remote.h"
+
+#include <stdlib.h>
+
+#include "client/cli/files.h"
+#include "client/cli/interrupt.h"
+#include "client/cli/report.h"
+#include "proto/command.h"
+
+bool remote_ok(const remote *daemon, sealnet_status status, const char *what)
+{
+    if (status == SEALNET_OK)
+        return true;
+    const char *message = sealnet_error_message(daemon->client), *field = sealnet_error_field(daemon->client);
+    if (status == SEALNET_NOT_CONFIGURED || status == SEALNET_TRANSPORT)
+        return fail("%s", message);
+    if (status == SEALNET_UNAUTHORIZED)
+        return fail("%s (set SEALNET_TOKEN, or give --state-dir)", message);
+    if (*field && !strstr(message, field))
+        return fail("%s: %s: %s", what, field, message);
+    return fail("%s: %s", what, message);
+}
+
+bool remote_connect(remote *daemon, const arguments *args)
+{
+    *daemon = (remote){.client = sealnet_client_new()};
+    if (!daemon->client ||
+        sealnet_client_set(daemon->client, SEALNET_OPT_URL, args->text[OPT_URL]) != SEALNET_OK ||
+        sealnet_client_set(daemon->client, SEALNET_OPT_STATE_DIR, args->text[OPT_STATE_DIR]) != SEALNET_OK)
+        return fail_memory();
+    return true;
+}
+
+json_t *remote_take_fields(sealnet_reply *reply)
+{
+    json_t *fields = json_loads(sealnet_reply_json(reply, ""), 0, NULL);
+    sealnet_reply_free(reply);
+    return fields;
+}
+
+static bool describe(remote *daemon)
+{
+    sealnet_reply *reply;
+    if (!remote_ok(daemon, sealnet_session_describe(daemon->session, &reply),
+                   sealnet_session_id(daemon->session)))
+        return false;
+    daemon->description = remote_take_fields(reply);
+    return daemon->description || fail("the daemon did not describe the session");
+}
+
+static sealnet_status create_session(remote *daemon, const char *body, sealnet_reply **reply)
+{
+    interrupt_defer();
+    sealnet_status status = sealnet_session_create(daemon->client, body, &daemon->session, reply);
+    daemon->owns_session = status == SEALNET_OK;
+    return status;
+}
+
+static bool network_ok(const remote *daemon, sealnet_status status, const network_file *file)
+{
+    char place[PATH_MAX + 32];
+    const char *field = sealnet_error_field(daemon->client);
+    if (!*field)
+        return remote_ok(daemon, status, file->path);
+    snprintf(place, sizeof place, "%s:%zu", file->path, network_file_line(file, field));
+    return remote_ok(daemon, status, place);
+}
+
+static void print_warnings(json_t *fields)
+{
+    const json_t *warnings = json_object_get(fields, "warnings");
+    for (size_t i = 0; json_is_string(json_array_get(warnings, i)); i++)
+        note("warning: %s", json_string_value(json_array_get(warnings, i)));
+    json_decref(fields);
+}
+
+bool remote_create(remote *daemon, const network_file *file)
+{
+    sealnet_reply *reply;
+    char *body = json_dumps(file->body, JSON_COMPACT);
+    if (!body)
+        return fail_memory();
+    sealnet_status status = create_session(daemon, body, &reply);
+    free(body);
+    if (!network_ok(daemon, status, file))
+        return false;
+    print_warnings(remote_take_fields(reply));
+    return network_ok(daemon, sealnet_workspace(daemon->session, NULL), file) && describe(daemon);
+}
+
+bool remote_load(remote *daemon, const char *model_path)
+{
+    sn_buffer model = {0};
+    bool ok =
+        read_file(&model, model_path, SN_MAX_MODEL_BODY) &&
+        remote_ok(daemon, create_session(daemon, NULL, NULL), "cannot create a session") &&
+        remote_ok(daemon, sealnet_load_model(daemon->session, model.data, model.size, NULL), model_path);
+    sn_buffer_free(&model);
+    return ok && describe(daemon);
+}
+
+bool remote_attach(remote *daemon, const char *id)
+{
+    return remote_ok(daemon, sealnet_session_attach(daemon->client, id, &daemon->session), id) &&
+           describe(daemon);
+}
+
+static row_shape shape_from_json(const json_t *sizes)
+{
+    row_shape shape = {0};
+    for (; shape.rank < json_array_size(sizes) && shape.rank < TABLE_MAX_RANK; shape.rank++)
+        shape.sizes[shape.rank] = json_integer_value(json_array_get(sizes, shape.rank));
+    return shape;
+}
+
+/* The output is that of the last layer that is not a cost. */
+static row_shape output_shape(const json_t *description)
+{
+    const json_t *layers = json_object_get(description, "layers");
+    for (size_t i = json_array_size(layers); i--;) {
+        const char *type = json_string_value(json_object_get(json_array_get(layers, i), "type"));
+        if (!type || strcmp(type, "cost") != 0 || i == 0)
+            return shape_from_json(json_array_get(json_object_get(description, "shapes"), i));
+    }
+    return (row_shape){0};
+}
+
+bool remote_bind(const remote *daemon, dataset *data)
+{
+    const json_t *network = json_object_get(daemon->description, "network");
+    row_shape output = output_shape(daemon->description);
+    model_form form = {.input = shape_from_json(json_object_get(network, "input")),
+                       .classes = shape_count(&output),
+                       .batch = json_integer_value(json_object_get(network, "batch"))};
+    if (!form.input.rank || !output.rank || !form.batch)
+        return fail("session %s has no network and layers yet", sealnet_session_id(daemon->session));
+    return dataset_bind(data, &form);
+}
+
+bool remote_open_with_data(remote *daemon, dataset *data, const arguments *args)
+{
+    const char *model_path = args->text[OPT_MODEL];
+    return dataset_open(data, args->text[OPT_DATA], args->text[OPT_LABELS]) && remote_connect(daemon, args) &&
+           (model_path ? remote_load(daemon, model_path) : remote_attach(daemon, args->text[OPT_SESSION])) &&
+           remote_bind(daemon, data);
+}
+
+void remote_close(remote *daemon)
+{
+    sealnet_status status = daemon->owns_session ? sealnet_session_delete(daemon->session) : SEALNET_OK;
+    if (status != SEALNET_OK && status != SEALNET_NOT_FOUND)
+        note("session %s could not be deleted; try 'sealnet sessions delete'",
+             sealnet_session_id(daemon->session));
+    json_decref(daemon->description);
+    sealnet_session_free(daemon->session);
+    sealnet_client_free(daemon->client);
+    *daemon = (remote){0};
+}

@@ -1,0 +1,29 @@
+/* Results go to standard output. Everything else goes to standard error. */
+#ifndef SN_CLIENT_CLI_REPORT_H
+#define SN_CLIENT_CLI_REPORT_H
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+/* Prints "sealnet: " and the message on a line of its own, with control characters made harmless. */
+void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* `return fail(...)` from a function that returns whether it succeeded. */
+#define fail(...) (note(__VA_ARGS__), false)
+#define fail_memory() fail("out of memory")
+
+/* Redraws the terminal's last line. The next note, or a NULL `text`, moves below it. */
+void report_status_line(const char *text);
+
+/* Prints `value` on one line, and releases it. */
+void print_json(FILE *out, json_t *value);
+/* A path as a JSON string, even if it is not UTF-8. */
+json_t *json_path(const char *path);
+/* Prints a string bare, and anything else as JSON. */
+void print_value(const json_t *value);
+/* Prints an object for people: a field per line, and a line for each object in a list. */
+void print_fields(json_t *object);
+/* False, with a note, if any result since the last call could not be written. */
+bool flush_results(void);
+
+#endif
