@@ -15,3 +15,12 @@ endef
 
 $(eval $(call test_folder,engine,$(ENGINE),))
 $(eval $(call test_folder,proto,$(PROTO),$(PROTO_LIBS)))
+
+SESSION_SOURCES = $(filter-out %/main.c,$(call sources,server/worker))
+$(BUILD)/internal/libsession.a: $(call objects,$(SESSION_SOURCES))
+$(eval $(call test_folder,worker,$(BUILD)/internal/libsession.a $(PROTO) $(ENGINE),$(PROTO_LIBS)))
+$(eval $(call test_folder,api,$(CLIENT) $(DAEMON),$(CLIENT_LIBS)))
+
+$(eval $(call test_folder,client,$(CLIENT),$(CLIENT_LIBS)))
+$(filter $(BUILD)/tests/client/%,$(TESTS)): | $(BUILD)/sealnetd $(BUILD)/sealnet $(BUILD)/libsealnet.so
+$(BUILD)/obj/tests/client/test_docs.o: FILE_CFLAGS = -DTEST_CC='"$(CC) $(SANITIZE_FLAGS)"'
