@@ -27,13 +27,14 @@ typedef enum {
     NN_INVALID,     /* an argument is wrong */
     NN_TOO_LARGE,   /* past a size limit, or the model's memory limit */
     NN_WRONG_ORDER, /* the call makes no sense in this state */
-    NN_DIVERGED,    /* NaN or infinity. In training, the model is back at its last update, with no gradients */
+    NN_DIVERGED, /* NaN or infinity. In training, the model is back at its last update, with no gradients */
     NN_NO_MEMORY,
 } nn_status;
 
 /* Neither text ever holds a tensor's value. */
 typedef struct {
-    char field[NN_MAX_NAME]; /* its name on the wire, within the object passed: "size", "optimizer.lr"; or "" */
+    char field[NN_MAX_NAME]; /* its name on the wire, within the object passed: "size", "optimizer.lr"; or ""
+                              */
     char message[256];
 } nn_error;
 
@@ -108,8 +109,8 @@ typedef enum {
 } nn_layer_type;
 
 /* Wire names, indexed by the enums above and ended by NULL. */
-extern const char *const nn_activation_names[], *const nn_loss_names[], *const nn_optimizer_names[],
-    *const nn_schedule_names[], *const nn_layer_names[];
+extern const char *const nn_activation_names[],
+    *const nn_loss_names[], *const nn_optimizer_names[], *const nn_schedule_names[], *const nn_layer_names[];
 
 typedef struct {
     int size[2], stride[2], dilation[2]; /* height, width */
@@ -175,8 +176,8 @@ nn_settings nn_settings_defaults(void);
 typedef struct nn_model nn_model;
 
 typedef struct {
-    nn_runtime *runtime; /* outlives the model */
-    size_t memory_limit; /* bytes for weights, optimiser and activations together; 0 is none */
+    nn_runtime *runtime;  /* outlives the model */
+    size_t memory_limit;  /* bytes for weights, optimiser and activations together; 0 is none */
     bool input_gradients; /* whether nn_backward also finds the gradient at the input */
     /* All randomness comes from here: the first `size` bytes of a numbered stream. A model repeats itself
      * exactly if each stream always gives the same bytes. */
@@ -204,7 +205,8 @@ typedef struct {
     size_t bytes, nodes;
 } nn_workspace;
 
-/* Plans and takes the memory of training, or of inference, for a full batch. nn_forward does so if need be. */
+/* Plans and takes the memory of training, or of inference, for a full batch. nn_forward does so if need be.
+ */
 NN_MUST_USE nn_status nn_model_reserve(nn_model *model, bool train, nn_workspace *out, nn_error *error);
 
 /* ---- Its state ---- */
@@ -273,9 +275,9 @@ const float *nn_input_grad(const nn_model *model);
 NN_MUST_USE nn_status nn_optimizer_check(const nn_optimizer *optimizer, nn_error *error);
 /* The rate that the schedule gives the next update. */
 double nn_next_rate(const nn_model *model);
-/* Applies the mean gradient and clears it; a pass that waits for nn_backward is dropped. `figures` may be NULL,
- * or stand in for the model's optimiser (but for its type) this once: its lr is then the final rate, which the
- * schedule does not scale. */
+/* Applies the mean gradient and clears it; a pass that waits for nn_backward is dropped. `figures` may be
+ * NULL, or stand in for the model's optimiser (but for its type) this once: its lr is then the final rate,
+ * which the schedule does not scale. */
 NN_MUST_USE nn_status nn_update(nn_model *model, const nn_optimizer *figures, nn_error *error);
 
 #endif

@@ -1,0 +1,25 @@
+#ifndef NN_CORE_MODEL_H
+#define NN_CORE_MODEL_H
+
+#include "engine/plan/plan.h"
+
+struct nn_model {
+    nn_host host;
+    nn_settings settings;
+    float *mean, *inverse_std; /* one block, or both NULL */
+    nn_graph graph;
+    bool closed;                 /* to more layers */
+    nn_plan training, inference; /* each made when first needed */
+
+    nn_progress progress;
+    int moment_count;
+    double magnitude_bound; /* see nn_optimizer_apply */
+
+    const nn_plan *latest; /* the plan that holds the output, or NULL */
+    size_t pending_rows, input_grad_rows, gradient_rows;
+};
+
+/* Forgets every pass, as after a change to the weights or the batch. Gradients stay. */
+void nn_model_drop_passes(nn_model *model);
+
+#endif

@@ -1,0 +1,124 @@
+/* The matrix product, on a tile of C held in registers; and the transpose that packs its operands. */
+
+enum { WIDE_TILE_ROWS = 6, NARROW_TILE_ROWS = 8 }; /* each row of A takes an address register */
+
+/* `rows` and `vectors` are constants. `last` is how many lanes of the last vector belong to C. */
+INLINE void multiply_tile(const nn_product *p, size_t first, int rows, int vectors, size_t last)
+{
+    vf sums[NARROW_TILE_ROWS][TILE_VECTORS];
+    const float *a[NARROW_TILE_ROWS], *b = p->b;
+    const size_t b_stride = p->b_stride, *column = p->a_columns, *end = column + p->k;
+
+    NN_UNROLL
+    for (int i = 0; i < rows; i++) {
+        a[i] = p->a + (p->a_rows ? p->a_rows[first + i] : (first + i) * p->a_stride);
+        NN_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[i][j] = ZERO;
+    }
+    do {
+        const size_t offset = *column;
+        vf row[TILE_VECTORS];
+        NN_UNROLL
+        for (int j = 0; j < vectors; j++)
+            row[j] = v_load(b + j * LANES, LANES);
+        NN_UNROLL
+        for (int i = 0; i < rows; i++) {
+            const vf value = v_set(a[i][offset]);
+            NN_UNROLL
+            for (int j = 0; j < vectors; j++)
+                sums[i][j] = v_fma(value, row[j], sums[i][j]);
+        }
+        b += b_stride;
+    } while (++column < end);
+
+    float *const c = p->c;
+    const size_t *const c_rows = p->c_rows, c_stride = p->c_stride;
+    const bool accumulate = p->accumulate;
+    NN_UNROLL
+    for (int i = 0; i < rows; i++) {
+        float *to = c + (c_rows ? c_rows[first + i] : (first + i) * c_stride);
+        NN_UNROLL
+        for (int j = 0; j < vectors; j++) {
+            const size_t n = j + 1 < vectors ? LANES : last;
+            v_store(to + j * LANES, accumulate ? sums[i][j] + v_load(to + j * LANES, n) : sums[i][j], n);
+        }
+    }
+}
+
+INLINE void multiply_rows(const nn_product *p, int vectors)
+{
+    const int rows = vectors == TILE_VECTORS ? WIDE_TILE_ROWS : NARROW_TILE_ROWS;
+    const size_t last = p->n - (size_t)(vectors - 1) * LANES, m = p->m;
+    size_t i = 0;
+
+    /* Two tiles of four rows run at full speed, where one of six and one of two would not. */
+    for (; i + rows <= m && (rows == NARROW_TILE_ROWS || m - i != 8); i += rows)
+        multiply_tile(p, i, rows, vectors, last);
+    for (; i + 4 <= m; i += 4)
+        multiply_tile(p, i, 4, vectors, last);
+    for (; i + 2 <= m; i += 2)
+        multiply_tile(p, i, 2, vectors, last);
+    if (i < m)
+        multiply_tile(p, i, 1, vectors, last);
+}
+
+static void multiply(const nn_product *product)
+{
+    switch ((product->n + LANES - 1) / LANES) {
+    case 1:
+        multiply_rows(product, 1);
+        break;
+#if TILE_VECTORS == 4
+    case 2:
+        multiply_rows(product, 2);
+        break;
+    case 3:
+        multiply_rows(product, 3);
+        break;
+#endif
+    default:
+        multiply_rows(product, TILE_VECTORS);
+    }
+}
+
+/* Up to LANES by LANES values. Interleaving the two halves, log2(LANES) times over, is a transpose. */
+INLINE void transpose_block(float *to, size_t to_stride, const float *from, size_t from_stride, size_t rows,
+                            size_t columns)
+{
+    vf block[LANES], zipped[LANES];
+
+    NN_UNROLL
+    for (size_t i = 0; i < LANES; i++)
+        block[i] = i < rows ? v_load(from + i * from_stride, columns) : ZERO;
+    NN_UNROLL
+    for (int round = 0; round < __builtin_ctz(LANES); round++) {
+        NN_UNROLL
+        for (int i = 0; i < LANES / 2; i++) {
+            zipped[2 * i] = v_zip_low(block[i], block[i + LANES / 2]);
+            zipped[2 * i + 1] = v_zip_high(block[i], block[i + LANES / 2]);
+        }
+        NN_UNROLL
+        for (int i = 0; i < LANES; i++)
+            block[i] = zipped[i];
+    }
+    NN_UNROLL
+    for (size_t i = 0; i < LANES; i++)
+        if (i < columns)
+            v_store(to + i * to_stride, block[i], rows);
+}
+
+static void transpose(float *to, size_t to_stride, const float *from, size_t from_stride, size_t rows,
+                      size_t columns)
+{
+    for (size_t i = 0; i < rows; i += LANES) {
+        for (size_t j = 0; j < columns; j += LANES) {
+            float *target = to + j * to_stride + i;
+            const float *source = from + i * from_stride + j;
+            if (i + LANES <= rows && j + LANES <= columns)
+                transpose_block(target, to_stride, source, from_stride, LANES, LANES);
+            else
+                transpose_block(target, to_stride, source, from_stride, rows - i, columns - j);
+        }
+    }
+}

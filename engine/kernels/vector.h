@@ -1,0 +1,47 @@
+/* The vector types of a back end, which defines LANES first. It then supplies what C's operators cannot say:
+ *
+ *     v_fma(a, b, c)            a * b + c
+ *     v_if_less(a, b, x, y)     a < b ? x : y, so y where either is NaN
+ *     v_if_same(i, j, x, y)     i == j ? x : y, on integers
+ *     v_sqrt(a)
+ *     v_zip_low, v_zip_high     the first or second halves of two vectors, interleaved
+ *     v_load_part, v_store_part the first n < LANES lanes; the others load as 0
+ *
+ * and includes template.inc. */
+#ifndef NN_KERNELS_VECTOR_H
+#define NN_KERNELS_VECTOR_H
+
+#include <math.h>
+#include <string.h>
+
+#include "engine/kernels/kernels.h"
+
+typedef float vf __attribute__((vector_size(LANES * sizeof(float))));
+typedef uint32_t vu __attribute__((vector_size(LANES * sizeof(float))));
+
+/* Kernels are written once with their sizes as arguments, and inlined where those are constants. Sanitizers
+ * make that slow to compile, and need no speed from it. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define INLINE static inline
+#define NN_UNROLL
+#else
+#define INLINE static inline __attribute__((always_inline))
+#define NN_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+/* Runs `statement` for each vector of `count` floats, with `at` its offset and `n` its lanes. */
+#define EACH_VECTOR(count, statement)                                                                        \
+    do {                                                                                                     \
+        const size_t end_ = (count);                                                                         \
+        size_t at = 0;                                                                                       \
+        for (; at + LANES <= end_; at += LANES) {                                                            \
+            const size_t n = LANES;                                                                          \
+            statement;                                                                                       \
+        }                                                                                                    \
+        if (at < end_) {                                                                                     \
+            const size_t n = (end_ - at) % LANES;                                                            \
+            statement;                                                                                       \
+        }                                                                                                    \
+    } while (0)
+
+#endif

@@ -1,0 +1,24 @@
+/* Checking each type of layer, and turning it into nodes and tensors. */
+#ifndef NN_PLAN_LOWER_H
+#define NN_PLAN_LOWER_H
+
+#include "engine/plan/graph.h"
+
+/* A layer on its way into a graph. */
+typedef struct {
+    nn_graph *graph;
+    const nn_kernels *kernels;
+    size_t memory_limit;
+    int last;               /* the node that the next one reads */
+    char path[NN_MAX_NAME]; /* what its tensors' names begin with: "3" */
+    nn_error *error;
+} nn_lowering;
+
+NN_MUST_USE nn_status nn_lower(nn_lowering *lowering, const nn_layer *layer);
+
+/* `field` is the one to blame if it is too large. */
+NN_MUST_USE nn_status nn_append_node(nn_lowering *lowering, const nn_node *node, const char *field);
+NN_MUST_USE nn_status nn_append_param(nn_lowering *lowering, int *index, const char *name,
+                                      const nn_param *param, const char *field);
+
+#endif

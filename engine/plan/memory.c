@@ -1,0 +1,159 @@
+/* Finds when each of a plan's buffers lives, packs them into the arena and points the steps at them.
+ * Of n steps, step i runs forward at moment i and backward at moment 2n - 1 - i. */
+#include <stdlib.h>
+
+#include "engine/ops/tail.h"
+#include "engine/plan/arena.h"
+#include "engine/plan/plan.h"
+
+enum { Y, RAW, DY, FIGURES, SAVED, CACHE, FORWARD, BACKWARD, PER_STEP };
+enum { SCRATCH, OUTPUT, INPUT_GRAD, PER_PLAN }; /* after the last step's */
+
+typedef struct {
+    nn_plan *plan;
+    nn_buffer *buffers;
+    size_t part_bytes;
+} layout;
+
+static nn_buffer *buffers_of(const layout *l, size_t step)
+{
+    return l->buffers + step * PER_STEP;
+}
+
+static size_t backward_moment(const layout *l, size_t step)
+{
+    return 2 * l->plan->step_count - 1 - step;
+}
+
+static void use(nn_buffer *buffer, size_t bytes, size_t moment)
+{
+    buffer->first = buffer->bytes ? nn_min(buffer->first, moment) : moment;
+    buffer->last = nn_max(buffer->last, moment);
+    buffer->bytes = bytes;
+}
+
+static void use_between(nn_buffer *buffer, size_t bytes, size_t first, size_t last)
+{
+    use(buffer, bytes, first);
+    use(buffer, bytes, last);
+}
+
+static size_t batch_bytes(const nn_step *step)
+{
+    return step->batch * nn_shape_size(step->node.out) * sizeof(float);
+}
+
+static void use_inputs(const layout *l, const nn_step *step)
+{
+    const nn_op *op = step->node.op;
+    const size_t backward = backward_moment(l, step->index);
+    const bool reads_again = op == &nn_op_pointwise ? nn_tail_keeps_raw(step)
+                                                    : op->backward_reads_input && step->runs_backward &&
+                                                          (!step->weight || nn_is_trained(step->weight));
+
+    for (int i = 0; i < 2 && step->node.inputs[i] != NN_NONE; i++) {
+        const nn_step *source = &l->plan->steps[step->node.inputs[i]];
+        nn_buffer *buffers = buffers_of(l, source->index);
+        use(&buffers[Y], batch_bytes(source), i == 0 && reads_again ? backward : step->index);
+        if (step->wants_dx[i])
+            use_between(&buffers[DY], batch_bytes(source), backward, backward_moment(l, source->index));
+    }
+}
+
+static void use_own(layout *l, const nn_step *step)
+{
+    const nn_op *op = step->node.op;
+    const nn_needs needs = op->needs ? op->needs(step) : (nn_needs){0};
+    const size_t now = step->index, end = step->runs_backward ? backward_moment(l, now) : now;
+    const bool reads_output = op->has_tail ? nn_tail_reads_output(step) : op->backward_reads_output;
+    nn_buffer *buffers = buffers_of(l, now);
+
+    if (op != &nn_op_output && op != &nn_op_loss)
+        use_between(&buffers[Y], batch_bytes(step), now, reads_output ? end : now);
+    if (op->has_tail) {
+        use_between(&buffers[FIGURES], nn_tail_figure_bytes(step), now, end);
+        if (op != &nn_op_pointwise && nn_tail_keeps_raw(step))
+            use_between(&buffers[RAW], batch_bytes(step), now, end);
+        l->plan->pass.tail_scratch = nn_max(l->plan->pass.tail_scratch, nn_tail_part_bytes(step));
+    }
+    use_between(&buffers[SAVED], needs.saved, now, end);
+    use_between(&buffers[CACHE], needs.cache, 0, SIZE_MAX);
+    use(&buffers[FORWARD], needs.forward, now);
+    use(&buffers[BACKWARD], needs.backward, end);
+    l->part_bytes = nn_max(l->part_bytes, needs.part);
+}
+
+static void find_lifetimes(layout *l, const nn_plan_goal *goal)
+{
+    nn_plan *plan = l->plan;
+    nn_buffer *shared = buffers_of(l, plan->step_count);
+
+    for (size_t i = 0; i < plan->step_count; i++) {
+        const nn_step *step = &plan->steps[i];
+        use_inputs(l, step);
+        use_own(l, step);
+        if (step->node.op == &nn_op_output)
+            use_between(&shared[OUTPUT], batch_bytes(step), i, SIZE_MAX);
+    }
+    if (plan->steps[0].runs_backward)
+        use_between(&shared[INPUT_GRAD], batch_bytes(&plan->steps[0]), backward_moment(l, 0), SIZE_MAX);
+    plan->pass.scratch_stride = nn_padded(nn_plus(plan->pass.tail_scratch, l->part_bytes));
+    use_between(&shared[SCRATCH],
+                nn_times(plan->pass.scratch_stride, (size_t)nn_runtime_threads(goal->runtime)), 0, SIZE_MAX);
+}
+
+static void *address(const layout *l, size_t step, int role)
+{
+    const nn_buffer *buffer = &buffers_of(l, step)[role];
+    return buffer->bytes ? l->plan->arena + buffer->offset : NULL;
+}
+
+static void bind_step(const layout *l, nn_step *step)
+{
+    for (int i = 0; i < 2 && step->node.inputs[i] != NN_NONE; i++) {
+        step->x[i] = address(l, (size_t)step->node.inputs[i], Y);
+        step->dx[i] = address(l, (size_t)step->node.inputs[i], DY);
+    }
+    step->y = address(l, step->index, Y);
+    step->raw = step->node.op == &nn_op_pointwise ? address(l, (size_t)step->node.inputs[0], Y)
+                                                  : address(l, step->index, RAW);
+    if (!step->raw)
+        step->raw = step->y;
+    step->dy = address(l, step->index, DY);
+    step->tail_figures = address(l, step->index, FIGURES);
+    step->saved = address(l, step->index, SAVED);
+    step->cache = address(l, step->index, CACHE);
+    step->forward_scratch = address(l, step->index, FORWARD);
+    step->backward_scratch = address(l, step->index, BACKWARD);
+}
+
+static nn_status make_arena(const layout *l, size_t memory_limit, nn_error *error)
+{
+    nn_plan *plan = l->plan;
+
+    if (plan->bytes > memory_limit)
+        return nn_fail(error, NN_TOO_LARGE, "batch", "the batch needs too much memory");
+    if (!(plan->arena = nn_allocate(plan->bytes)))
+        return nn_fail_memory(error);
+    for (size_t i = 0; i < plan->step_count; i++)
+        bind_step(l, &plan->steps[i]);
+    plan->pass.scratch = address(l, plan->step_count, SCRATCH);
+    plan->pass.output = address(l, plan->step_count, OUTPUT);
+    plan->pass.input_grad = address(l, plan->step_count, INPUT_GRAD);
+    return NN_OK;
+}
+
+nn_status nn_plan_bind_memory(nn_plan *plan, const nn_plan_goal *goal, size_t memory_limit, nn_error *error)
+{
+    const size_t count = plan->step_count * PER_STEP + PER_PLAN;
+    layout l = {.plan = plan, .buffers = calloc(count, sizeof(nn_buffer))};
+
+    if (!l.buffers)
+        return nn_fail_memory(error);
+    find_lifetimes(&l, goal);
+    nn_status status = nn_arena_pack(l.buffers, count, &plan->bytes, error);
+    if (status == NN_OK)
+        status = make_arena(&l, memory_limit, error);
+    free(l.buffers);
+    return status;
+}

@@ -1,0 +1,53 @@
+#include "engine/plan/plan.h"
+
+#include <stdlib.h>
+
+#include "engine/ops/tail.h"
+
+nn_status nn_plan_make(nn_plan *plan, nn_graph *graph, const nn_plan_goal *goal, size_t memory_limit,
+                       nn_error *error)
+{
+    *plan = (nn_plan){.pass.runtime = goal->runtime};
+
+    nn_status status = nn_plan_run_passes(plan, graph, goal, error);
+    if (status == NN_OK)
+        status = nn_plan_bind_memory(plan, goal, memory_limit, error);
+    return status;
+}
+
+void nn_plan_free(nn_plan *plan)
+{
+    free(plan->steps);
+    free(plan->arena);
+    *plan = (nn_plan){0};
+}
+
+void nn_plan_forward(nn_plan *plan)
+{
+    for (size_t i = 0; i < plan->step_count; i++) {
+        nn_step *step = &plan->steps[i];
+        const nn_op *op = step->node.op;
+
+        if (op->has_tail)
+            nn_tail_forward_begin(step, &plan->pass);
+        op->forward(step, &plan->pass);
+        if (op->has_tail)
+            nn_tail_forward_end(step, &plan->pass);
+    }
+}
+
+void nn_plan_backward(nn_plan *plan)
+{
+    for (size_t i = plan->step_count; i-- > 0;) {
+        const nn_step *step = &plan->steps[i];
+        const nn_op *op = step->node.op;
+
+        if (!step->runs_backward)
+            continue;
+        if (op->has_tail)
+            nn_tail_backward_begin(step, &plan->pass);
+        op->backward(step, &plan->pass);
+        if (op->has_tail)
+            nn_tail_backward_end(step, &plan->pass);
+    }
+}
