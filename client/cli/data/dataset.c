@@ -55,11 +55,10 @@ bool dataset_bind(dataset *data, const model_form *form)
             return fail("%s: row %zu has the label %d, but the network has only classes 0 to %zu",
                         data->labels_path, row, data->labels[row], form->classes - 1);
 
-    size_t most_rows = form->batch < inputs->rows ? form->batch : inputs->rows;
     data->form = *form;
     data->request = sealnet_request_new();
-    data->batch_inputs = calloc(most_rows, table_row_bytes(inputs));
-    data->batch_labels = calloc(most_rows, sizeof *data->batch_labels);
+    data->batch_inputs = calloc(form->batch, table_row_bytes(inputs));
+    data->batch_labels = calloc(form->batch, sizeof *data->batch_labels);
     return (data->request && data->batch_inputs && data->batch_labels) || fail_memory();
 }
 
