@@ -160,7 +160,9 @@ void snapshot_restore(const snapshot *saved, nn_model *model)
 void assert_state_is(nn_model *model, const snapshot *saved)
 {
     snapshot now = snapshot_of(model);
-    assert_int_equal(now.count, saved->count);
+    if (now.count != saved->count)
+        check_fail("the state has %zu floats, not %zu: it has %d moments a tensor", now.count, saved->count,
+                   nn_moment_count(model));
     assert_floats_close(now.floats, saved->floats, now.count, 0);
     assert_int_equal(now.progress.step, saved->progress.step);
     assert_int_equal(now.progress.optimizer_step, saved->progress.optimizer_step);

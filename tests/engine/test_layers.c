@@ -79,7 +79,7 @@ static void batchnorm(void **state)
     for (size_t i = 0; i < COUNT_OF(WIDTHS); i++) {
         nn_layer layer = normalised(conv(WIDTHS[i], 3));
         layer.batchnorm.eps = i % 2 ? 1e-5 : 0.1;
-        layer.batchnorm.momentum = (double)i / (COUNT_OF(WIDTHS) - 1);
+        layer.batchnorm.momentum = i / 8.0;
         assert_matches_reference(SPEC(image(3, 5, 3 + i), 3, layer));
         assert_matches_reference(SPEC(flat(9), 12 + i, normalised(dense(WIDTHS[i]))));
     }

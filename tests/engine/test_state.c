@@ -204,8 +204,8 @@ static void overflow_update(nn_model *model, sample *data)
 {
     nn_optimizer figures = nn_settings_defaults().optimizer;
     (void)data;
-    figures.lr = 1e39;
-    figures.decay = 1000;
+    figures.lr = 1e15;
+    figures.decay = 1e30;
     assert_status(nn_update(model, &figures, &engine_error), NN_DIVERGED);
 }
 
