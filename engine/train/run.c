@@ -196,6 +196,7 @@ nn_status nn_update(nn_model *model, const nn_optimizer *figures, nn_error *erro
 {
     nn_update_request request = {figures ? *figures : model->settings.optimizer,
                                  model->progress.optimizer_step + 1, model->gradient_rows};
+    const int moment_count = model->moment_count;
     nn_status status;
 
     request.figures.type = model->settings.optimizer.type;
@@ -207,8 +208,10 @@ nn_status nn_update(nn_model *model, const nn_optimizer *figures, nn_error *erro
         return status;
     if (!figures)
         request.figures.lr = nn_next_rate(model);
-    if (!nn_optimizer_apply(model->host.runtime, &model->graph.params, &request, &model->magnitude_bound))
+    if (!nn_optimizer_apply(model->host.runtime, &model->graph.params, &request, &model->magnitude_bound)) {
+        model->moment_count = moment_count;
         return go_back_to_last_update(model, "update", error);
+    }
     nn_params_commit_statistics(&model->graph.params);
     model->progress.step++;
     model->progress.optimizer_step++;
