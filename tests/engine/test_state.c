@@ -234,30 +234,36 @@ static void check_recovery(upset *cause, size_t index, int steps_before)
     nn_model_free(upset_model);
 }
 
-static void check_recovery_everywhere(upset *cause)
+static void check_recovery_everywhere(upset *cause, int steps_before)
 {
-    for (size_t r = 0; r < runtime_count; r++) {
-        check_recovery(cause, r, 2);
-        check_recovery(cause, r, 0);
-    }
+    for (size_t r = 0; r < runtime_count; r++)
+        check_recovery(cause, r, steps_before);
 }
 
 static void divergence_in_forward_is_undone(void **state)
 {
     (void)state;
-    check_recovery_everywhere(overflow_forward);
+    check_recovery_everywhere(overflow_forward, 2);
 }
 
 static void divergence_in_backward_is_undone(void **state)
 {
     (void)state;
-    check_recovery_everywhere(overflow_backward);
+    check_recovery_everywhere(overflow_backward, 2);
 }
 
 static void divergence_in_the_update_is_undone(void **state)
 {
     (void)state;
-    check_recovery_everywhere(overflow_update);
+    check_recovery_everywhere(overflow_update, 2);
+}
+
+static void divergence_before_any_update_is_undone(void **state)
+{
+    (void)state;
+    check_recovery_everywhere(overflow_forward, 0);
+    check_recovery_everywhere(overflow_backward, 0);
+    check_recovery_everywhere(overflow_update, 0);
 }
 
 /* The weights would stay finite here, but a model with an infinite moment could never be loaded again. */
@@ -313,6 +319,7 @@ int main(void)
         cmocka_unit_test(divergence_in_forward_is_undone),
         cmocka_unit_test(divergence_in_backward_is_undone),
         cmocka_unit_test(divergence_in_the_update_is_undone),
+        cmocka_unit_test(divergence_before_any_update_is_undone),
         cmocka_unit_test(a_second_moment_may_not_overflow),
         cmocka_unit_test(divergence_in_inference_keeps_the_gradients),
     };
