@@ -24,3 +24,6 @@ $(eval $(call test_folder,api,$(CLIENT) $(DAEMON),$(CLIENT_LIBS)))
 $(eval $(call test_folder,client,$(CLIENT),$(CLIENT_LIBS)))
 $(filter $(BUILD)/tests/client/%,$(TESTS)): | $(BUILD)/sealnetd $(BUILD)/sealnet $(BUILD)/libsealnet.so
 $(BUILD)/obj/tests/client/test_docs.o: FILE_CFLAGS = -DTEST_CC='"$(CC) $(SANITIZE_FLAGS)"'
+
+$(BUILD)/internal/libkeeper.a: $(call objects,$(filter-out %/main.c,$(call sources,server/keeper)))
+$(eval $(call test_folder,daemon,$(BUILD)/internal/libkeeper.a $(SERVER_COMMON) $(PROTO) $(DAEMON),-lsqlite3 $(PROTO_LIBS)))

@@ -76,9 +76,9 @@ typedef struct {
     unsigned needs;   /* SN_NEEDS_ bits */
     sn_answerer answerer;
     sn_body_kind body, reply;
+    bool creates;                     /* success is 201, not 200 */
     const char *const *tensor_fields; /* of the request; ended by NULL, and never itself NULL */
     uint64_t body_limit;
-    bool creates; /* success is 201, not 200 */
     const char *summary;
 } sn_command_info;
 

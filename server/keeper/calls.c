@@ -9,8 +9,8 @@
 enum { ID_DIGITS = 24 };
 
 typedef struct {
-    sn_keeper *keeper;
     sn_message request;
+    sn_keeper *keeper;
     sn_access access;
     /* The parts of the reply. */
     sn_body body;

@@ -34,7 +34,8 @@ struct sn_store {
 typedef sn_status row_reader(void *out, sqlite3_stmt *row, sn_error *error);
 
 /* The values of a statement's parameters, in order. NULL is SQL's NULL. */
-#define VALUES(...) ((const char *const[]){__VA_ARGS__})
+enum { MAX_VALUES = 8 };
+#define VALUES(...) ((const char *const[MAX_VALUES]){__VA_ARGS__})
 
 static sn_status fail_store(sn_store *store, sn_error *error)
 {
@@ -51,7 +52,8 @@ static sn_status query(sn_store *store, const char *sql, const char *const *valu
 
     pthread_mutex_lock(&store->lock);
     int result = sqlite3_prepare_v2(store->db, sql, -1, &statement, NULL);
-    for (int i = 0; values && result == SQLITE_OK && i < sqlite3_bind_parameter_count(statement); i++)
+    int count = values ? sqlite3_bind_parameter_count(statement) : 0;
+    for (int i = 0; result == SQLITE_OK && i < count && i < MAX_VALUES; i++)
         result = sqlite3_bind_text(statement, i + 1, values[i], -1, SQLITE_STATIC);
     if (result == SQLITE_OK)
         while (status == SN_OK && (result = sqlite3_step(statement)) == SQLITE_ROW)
