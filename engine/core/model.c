@@ -257,4 +257,5 @@ nn_progress nn_model_progress(const nn_model *model)
 void nn_model_set_progress(nn_model *model, nn_progress progress)
 {
     model->progress = progress;
+    model->passes_at_update = progress.passes;
 }

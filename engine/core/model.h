@@ -12,6 +12,7 @@ struct nn_model {
     nn_plan training, inference; /* each made when first needed */
 
     nn_progress progress;
+    int64_t passes_at_update;
     int moment_count;
     double magnitude_bound; /* see nn_optimizer_apply */
 

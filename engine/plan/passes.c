@@ -59,7 +59,7 @@ static int take_node(nn_plan *plan, note *notes, nn_node node, bool train)
             node.inputs[i] = notes[node.inputs[i]].step;
 
     const int source = node.inputs[0];
-    if (source != NN_NONE) {
+    if (plan->step_count > 0) { /* all but the input have a source */
         const bool skipped = node.op->only_in_training && !train;
         const bool fused =
             notes[source].step_readers == 1 && can_fuse(&plan->steps[source].node, &node, train);
@@ -151,6 +151,7 @@ nn_status nn_plan_run_passes(nn_plan *plan, nn_graph *graph, const nn_plan_goal 
     const size_t count = graph->node_count + 1 + nn_graph_has_loss(graph);
     note *notes = calloc(count, sizeof *notes);
 
+    plan->step_count = 0;
     plan->steps = calloc(count, sizeof *plan->steps);
     if (!notes || !plan->steps) {
         free(notes);

@@ -71,6 +71,7 @@ static nn_status go_back_to_last_update(nn_model *model, const char *where, nn_e
 {
     nn_params_restore_statistics(&model->graph.params);
     nn_model_drop_passes(model);
+    model->progress.passes = model->passes_at_update;
     model->gradient_rows = 0;
     return nn_fail(error, NN_DIVERGED, "",
                    "the %s gave NaN or infinity, so the model is back at its last update; lower lr, set "
@@ -213,6 +214,7 @@ nn_status nn_update(nn_model *model, const nn_optimizer *figures, nn_error *erro
         return go_back_to_last_update(model, "update", error);
     }
     nn_params_commit_statistics(&model->graph.params);
+    model->passes_at_update = model->progress.passes;
     model->progress.step++;
     model->progress.optimizer_step++;
     model->gradient_rows = 0;
