@@ -124,17 +124,17 @@ typedef struct {
 
 typedef struct nn_layer {
     nn_layer_type type;
-    bool frozen;
     int outputs;      /* a conv's `filters`, a dense layer's `outputs` */
     nn_window window; /* conv and pools. A pool's stride of 0 is its size; an avgpool of size 0 is global */
     int groups;       /* conv, softmax */
-    bool bias;        /* conv, dense; ignored with batchnorm */
+    nn_activation activation;
+    nn_loss loss; /* cost */
+    bool frozen;
+    bool bias; /* conv, dense; ignored with batchnorm */
     bool has_batchnorm;
     nn_batchnorm batchnorm;
-    nn_activation activation;
     double probability; /* dropout */
     double temperature; /* softmax */
-    nn_loss loss;       /* cost */
     double scale;       /* cost */
 } nn_layer;
 
