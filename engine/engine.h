@@ -200,6 +200,7 @@ nn_shape nn_model_layer_shape(const nn_model *model, size_t index);
 nn_shape nn_model_output_shape(const nn_model *model);
 /* Whether it ends in a cost layer or a softmax. */
 bool nn_model_has_loss(const nn_model *model);
+bool nn_model_has_cross_entropy(const nn_model *model);
 
 typedef struct {
     size_t bytes, nodes;
@@ -265,7 +266,8 @@ const float *nn_output(const nn_model *model);
 
 /* Rows of the training pass that waits for its nn_backward, or 0. */
 size_t nn_pending_rows(const nn_model *model);
-/* Adds that pass to the gradients. `grad` is dL/d(output) if the model has no loss, and else NULL. */
+/* Adds that pass to the gradients, and makes it the latest again. `grad` is dL/d(output) if the model has no
+ * loss, and else NULL. */
 NN_MUST_USE nn_status nn_backward(nn_model *model, const float *grad, nn_error *error);
 /* dL/d(input) of the latest nn_backward, until the next training pass: its rows (0 if none) and values. */
 size_t nn_input_grad_rows(const nn_model *model);

@@ -133,6 +133,11 @@ bool nn_model_has_loss(const nn_model *model)
     return nn_graph_has_loss(&model->graph);
 }
 
+bool nn_model_has_cross_entropy(const nn_model *model)
+{
+    return nn_model_has_loss(model) && nn_graph_loss_node(&model->graph).loss == NN_CROSS_ENTROPY;
+}
+
 /* ---- Memory ---- */
 
 /* The tensors, and all that they will need for training if it is planned or asked for. */

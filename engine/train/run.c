@@ -1,5 +1,4 @@
 /* Forward, backward and update, and the order in which they may come. */
-#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -44,6 +43,20 @@ static size_t input_size(const nn_model *model)
     return nn_shape_size(model->graph.nodes[0].out);
 }
 
+static nn_status check_truth(const nn_model *model, const nn_batch *batch, size_t outputs, nn_error *error)
+{
+    const bool is_probability = nn_model_has_cross_entropy(model);
+
+    if (check_finite(model, batch->truth, batch->rows, outputs, "truth", error))
+        return NN_INVALID;
+    for (size_t i = 0; is_probability && i < batch->rows * outputs; i++)
+        if (batch->truth[i] < 0 || batch->truth[i] > 1)
+            return nn_fail(error, NN_INVALID, "truth",
+                           "value %zu in row %zu of truth is not from 0 to 1, as cross_entropy needs",
+                           i % outputs, i / outputs);
+    return NN_OK;
+}
+
 static nn_status check_batch(const nn_model *model, const nn_batch *batch, nn_error *error)
 {
     const size_t outputs = nn_shape_size(nn_model_output_shape(model));
@@ -60,7 +73,7 @@ static nn_status check_batch(const nn_model *model, const nn_batch *batch, nn_er
         if (batch->labels[row] < 0 || (size_t)batch->labels[row] >= outputs)
             return nn_fail(error, NN_INVALID, "labels", "the label of row %zu is not from 0 to %zu", row,
                            outputs - 1);
-    if (batch->truth && check_finite(model, batch->truth, batch->rows, outputs, "truth", error))
+    if (batch->truth && check_truth(model, batch, outputs, error))
         return NN_INVALID;
     return batch->input_is_bytes
                ? NN_OK
@@ -105,7 +118,9 @@ nn_status nn_forward(nn_model *model, const nn_batch *batch, bool train, double 
     if (status != NN_OK)
         return status;
     nn_plan_forward(plan);
-    if (pass->diverged || !(fabs(pass->loss) <= FLT_MAX) ||
+    /* Finite floats cannot overflow the loss, a double. A lower bound would let a caller bisect a hidden
+     * loss. */
+    if (pass->diverged || !isfinite(pass->loss) ||
         !all_finite(model, pass->output, batch->rows * nn_shape_size(nn_model_output_shape(model)))) {
         model->latest = NULL;
         return train
@@ -171,6 +186,7 @@ nn_status nn_backward(nn_model *model, const float *grad, nn_error *error)
     nn_plan_backward(&model->training);
     if (pass->input_grad && !all_finite(model, pass->input_grad, rows * input_size(model)))
         return go_back_to_last_update(model, "backward pass", error);
+    model->latest = &model->training;
     model->pending_rows = 0;
     model->gradient_rows += rows;
     model->input_grad_rows = pass->input_grad ? rows : 0;

@@ -148,7 +148,7 @@ static sn_status rebuild(sn_session *session, const json_t *fields, sn_error *er
 
 static sn_status check_only_settings_differ(const sn_network *a, const sn_network *b, sn_error *error)
 {
-    for (const char *const *field = SN_NAMES("input", "mean", "std", "seed"); *field; field++)
+    for (const char *const *field = SN_NAMES("input", "mean", "std"); *field; field++)
         if (!sn_networks_agree(a, b, *field))
             return sn_fail(
                 error, SN_CONFLICT, "wrong_state", *field,
@@ -159,10 +159,15 @@ static sn_status check_only_settings_differ(const sn_network *a, const sn_networ
 
 static sn_status reconfigure(sn_model *model, const json_t *fields, sn_error *error)
 {
+    json_t *changes = fields ? json_copy((json_t *)fields) : json_object();
     sn_network network;
     nn_error cause;
-    sn_status status = sn_network_amend(&network, &model->network, fields, error);
 
+    if (!changes)
+        return sn_fail_memory(error);
+    json_object_del(changes, "seed"); /* to accept only the right one would let a caller search for it */
+    sn_status status = sn_network_amend(&network, &model->network, changes, error);
+    json_decref(changes);
     if (status == SN_OK)
         status = check_only_settings_differ(&network, &model->network, error);
     if (status == SN_OK)

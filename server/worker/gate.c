@@ -102,10 +102,6 @@ static sn_status check_retuning(const sn_session *session, const json_t *changes
     const sn_network *current = &session->model->network;
     sn_network proposed;
 
-    /* To accept the right seed and refuse the wrong ones would let a caller search for it. */
-    if (json_object_get(changes, "seed") && !session->policy.plain_weights)
-        return sn_fail(error, SN_CONFLICT, "wrong_state", "seed",
-                       "seed is fixed once the session is ready; leave it out");
     sn_status status = sn_network_amend(&proposed, current, changes, error);
     if (status != SN_OK)
         return status;

@@ -71,7 +71,8 @@ static sn_row_format row_format(const sn_session *session)
     const nn_network *network = &session->model->network.values;
 
     return (sn_row_format){network->input, nn_model_output_shape(session->model->engine),
-                           (size_t)network->settings.batch};
+                           (size_t)network->settings.batch,
+                           nn_model_has_cross_entropy(session->model->engine)};
 }
 
 /* A training pass with no targets of its own takes those that were stashed. */
@@ -82,12 +83,29 @@ static sn_status read_batch(nn_batch *batch, sn_session *session, const sn_body 
     sn_targets *own = &session->buffers.targets;
     sn_status status = sn_rows_read_input(batch, &session->buffers.floats, request, &format, error);
 
+    format.batch = SIZE_MAX; /* targets past the batch are at fault for not matching the input */
     if (status != SN_OK || (status = sn_rows_read_targets(own, request, &format, error)) != SN_OK)
         return status;
     return sn_rows_attach(batch, train && own->rows == 0 ? &session->stash : own, error);
 }
 
 /* ---- Driving the engine ---- */
+
+/* Training that diverges is undone back to the last update, and so is what it added to the loss. */
+static sn_status after_training(sn_session *session, nn_status status, const nn_error *cause, sn_error *error)
+{
+    if (status == NN_DIVERGED) {
+        session->loss.sum = session->loss.sum_at_update;
+        session->loss.rows = session->loss.rows_at_update;
+    }
+    return sn_from_engine(status, cause, error);
+}
+
+static void settle_loss(sn_loss_tally *tally)
+{
+    tally->sum_at_update = tally->sum;
+    tally->rows_at_update = tally->rows;
+}
 
 static sn_status run_forward(sn_session *session, const nn_batch *batch, bool train, double *loss,
                              sn_error *error)
@@ -98,21 +116,24 @@ static sn_status run_forward(sn_session *session, const nn_batch *batch, bool tr
     /* Even a pass that diverges tells something of the weights, so it ends building too. */
     if (status == NN_OK || status == NN_DIVERGED)
         session->ready = true;
-    return sn_from_engine(status, &cause, error);
+    return train ? after_training(session, status, &cause, error) : sn_from_engine(status, &cause, error);
 }
 
 static sn_status run_backward(sn_session *session, const float *grad, sn_error *error)
 {
     nn_error cause;
 
-    return sn_from_engine(nn_backward(session->model->engine, grad, &cause), &cause, error);
+    return after_training(session, nn_backward(session->model->engine, grad, &cause), &cause, error);
 }
 
 static sn_status run_update(sn_session *session, const nn_optimizer *figures, sn_error *error)
 {
     nn_error cause;
+    const nn_status status = nn_update(session->model->engine, figures, &cause);
 
-    return sn_from_engine(nn_update(session->model->engine, figures, &cause), &cause, error);
+    if (status == NN_OK)
+        settle_loss(&session->loss);
+    return after_training(session, status, &cause, error);
 }
 
 static void record_training(sn_session *session, const nn_batch *batch, double loss)
@@ -203,10 +224,9 @@ sn_status sn_handle_backward(sn_session *session, const sn_body *request, sn_bod
 
     if ((status = read_want(&want, request, backward_wants, error)) != SN_OK ||
         (status = read_grad(&grad, session, request, error)) != SN_OK ||
-        (status = reply_wanted(session, want & WANT_OUTPUT, reply, error)) != SN_OK ||
         (status = run_backward(session, grad, error)) != SN_OK)
         return status;
-    return reply_wanted(session, want & WANT_INPUT_GRAD, reply, error);
+    return reply_wanted(session, want, reply, error);
 }
 
 sn_status sn_handle_update(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
@@ -271,6 +291,7 @@ sn_status sn_handle_step(sn_session *session, const sn_body *request, sn_body *r
         (status = run_update(session, NULL, error)) != SN_OK)
         return status;
     record_training(session, &batch, loss);
+    settle_loss(&session->loss);
     return SN_OK;
 }
 

@@ -92,10 +92,12 @@ static sn_status count_rows(size_t *rows, const sn_tensor *tensor, nn_shape row,
     return SN_OK;
 }
 
-static sn_status copy_floats(sn_scratch *scratch, const sn_tensor *tensor, sn_error *error)
+sn_status sn_scratch_take_floats(sn_scratch *scratch, const sn_tensor *tensor, bool is_image, sn_error *error)
 {
+    if (tensor->dtype == SN_U8 && !is_image)
+        return sn_fail(error, SN_INVALID, "wrong_dtype", tensor->name,
+                       "U8 is for pixels, and is divided by 255; send %s as floats", tensor->name);
     sn_status status = sn_scratch_reserve(scratch, tensor->count * sizeof(float), error);
-
     return status != SN_OK ? status : sn_tensor_to_floats(scratch->data, tensor, error);
 }
 
@@ -117,7 +119,7 @@ sn_status sn_rows_read_input(nn_batch *out, sn_scratch *scratch, const sn_body *
     sn_status status = count_rows(&out->rows, input, format->input, format->batch, error);
     if (status != SN_OK || input->dtype == SN_F32 || input->dtype == SN_U8)
         return status;
-    status = copy_floats(scratch, input, error);
+    status = sn_scratch_take_floats(scratch, input, true, error);
     out->input = scratch->data;
     return status;
 }
@@ -138,7 +140,7 @@ sn_status sn_rows_read_targets(sn_targets *out, const sn_body *request, const sn
     sn_status status =
         count_rows(&rows, truth ? truth : labels, truth ? format->output : one_label, format->batch, error);
     if (status == SN_OK)
-        status = truth ? copy_floats(&out->values, truth, error)
+        status = truth ? sn_scratch_take_floats(&out->values, truth, !format->truth_is_probability, error)
                        : copy_labels(&out->values, labels, nn_shape_size(format->output), error);
     if (status == SN_OK)
         out->rows = rows;
@@ -172,5 +174,5 @@ sn_status sn_rows_read_grad(sn_scratch *scratch, const sn_tensor *grad, size_t r
     if (given != rows)
         return sn_fail(error, SN_INVALID, "wrong_shape", "grad",
                        "grad has %zu rows, but the forward pass had %zu", given, rows);
-    return copy_floats(scratch, grad, error);
+    return sn_scratch_take_floats(scratch, grad, false, error);
 }

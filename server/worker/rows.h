@@ -15,6 +15,9 @@ typedef struct {
 SN_MUST_USE sn_status sn_scratch_reserve(sn_scratch *scratch, size_t size, sn_error *error);
 /* Wipes and frees. */
 void sn_scratch_clear(sn_scratch *scratch);
+/* Fills it with the finite values of a tensor of any float type or, if it `is_image`, of U8. */
+SN_MUST_USE sn_status sn_scratch_take_floats(sn_scratch *scratch, const sn_tensor *tensor, bool is_image,
+                                             sn_error *error);
 
 /* A class, or a whole output, for each row. */
 typedef struct {
@@ -33,6 +36,7 @@ typedef struct {
 typedef struct {
     nn_shape input, output;
     size_t batch;
+    bool truth_is_probability;
 } sn_row_format;
 
 /* Starts a batch from `input`, with no targets. It points into the request if that holds F32 or U8. */

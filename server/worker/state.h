@@ -9,8 +9,8 @@
 
 /* The training loss since it was last read, and the moving average of those readings. */
 typedef struct {
-    double sum;
-    int64_t rows;
+    double sum, sum_at_update;
+    int64_t rows, rows_at_update;
     double average;
     bool has_average;
 } sn_loss_tally;

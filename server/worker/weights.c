@@ -21,8 +21,8 @@ sn_status sn_weights_convert(sn_scratch *scratch, const sn_tensor *tensor, const
         return sn_fail(error, SN_INVALID, "wrong_shape", name, "%s has shape %s, but the layer needs %s",
                        name, sn_shape_print(tensor->shape, tensor->rank).text,
                        sn_shape_print(info->shape, info->rank).text);
-    sn_status status = sn_scratch_reserve(scratch, info->count * sizeof(float), error);
-    if (status != SN_OK || (status = sn_tensor_to_floats(scratch->data, tensor, error)) != SN_OK)
+    sn_status status = sn_scratch_take_floats(scratch, tensor, false, error);
+    if (status != SN_OK)
         return status;
     if (!is_variance(info, slot))
         return SN_OK;

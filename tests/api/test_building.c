@@ -135,7 +135,8 @@ static void a_ready_network_changes_only_its_settings(void **state)
     api_ok(session, "PUT /network", TINY_NETWORK);
     api_ok(session, "PUT /network", "{'batch': 9, 'schedule': {'type': 'exp', 'gamma': 0.5}}");
     api_refused(session, 409, "input", "PUT /network", "{'input': [7], 'batch': 2}");
-    api_refused(session, 409, "seed", "PUT /network", "{'seed': 2}");
+    api_ok(session, "PUT /network", "{'seed': 2}");
+    assert_field(describe(session), "network.seed", "1");
     api_refused(session, 409, "mean", "PUT /network", "{'mean': [1, 1, 1, 1, 1, 1]}");
     api_refused(session, 400, "optimizer.lr", "PUT /network", "{'batch': 2, 'optimizer': {'lr': -1}}");
     assert_string_equal(api_weights(session), weights);

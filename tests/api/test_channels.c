@@ -150,10 +150,10 @@ static void try_weights(sealnet_session *session, const rights *may)
     api_refused(session, 409, NULL, "POST /layers", "{'type': 'cost', 'loss': 'sse'}");
     if (may->plain_weights)
         return;
-    /* The right seed is refused just as a wrong one is. */
+    /* The right seed is ignored just as a wrong one is. */
     const char *right = api_body(api_send(session, "PUT /network", "{'seed': 1}"));
     assert_string_equal(right, api_body(api_send(session, "PUT /network", "{'seed': 2}")));
-    assert_non_null(strstr(right, "error"));
+    assert_null(strstr(right, "error"));
 }
 
 #define CHANNEL(name)                                                                                        \

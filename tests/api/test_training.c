@@ -275,6 +275,51 @@ static void divergence_keeps_the_weights(void **state)
     assert_line(session, -1, 2);
 }
 
+static void backward_answers_with_its_own_rows(void **state)
+{
+    sealnet_session *session = line("'seed': 1");
+
+    (void)state;
+    api_ok(session, "POST /forward", "{'input': [[1, 0], [0, 1]], 'truth': [0, 0], 'train': true}");
+    api_ok(session, "POST /predict", "{'input': [5, 5]}");
+    assert_pair(api_ok(session, "POST /backward", "{'want': ['output']}"), "scores", 1, 2);
+}
+
+static void an_update_that_diverges_takes_its_loss_along(void **state)
+{
+    sealnet_session *session = line("'optimizer': {'lr': 0}");
+
+    (void)state;
+    api_ok(session, "POST /step", "{'input': [1, 0], 'truth': [0]}");
+    api_ok(session, "POST /forward", "{'input': [1e19, 0], 'truth': [0], 'train': true}");
+    api_ok(session, "POST /backward", "{}");
+    api_refused(session, 422, NULL, "POST /update", "{}");
+    assert_close(sealnet_reply_number(api_ok(session, "POST /loss", "{}"), "loss"), 1, 1e-6);
+}
+
+/* Were there a size of truth at which the status changed, bisecting it would give the hidden loss. */
+static void no_truth_turns_the_loss_into_a_status(void **state)
+{
+    sealnet_session *classifier = api_tiny("'infer'");
+    sealnet_session *regressor =
+        api_session("{'policy': 'infer', 'network': {'input': [6]}, 'layers': "
+                    "[{'type': 'dense', 'outputs': 1}, {'type': 'cost', 'loss': 'sse'}]}");
+
+    (void)state;
+    for (int exponent = 1; exponent <= 38; exponent++) {
+        api_refused(classifier, 400, "truth", "POST /evaluate", "{%s, 'truth': [3e%d, 0, 0, 0, 0, 0, 0]}",
+                    api_inputs(1, 6, 1), exponent);
+        api_ok(regressor, "POST /evaluate", "{%s, 'truth': [3e%d]}", api_inputs(1, 6, 1), exponent);
+    }
+}
+
+static void labels_past_the_batch_are_a_mismatch(void **state)
+{
+    (void)state;
+    api_refused(api_tiny("'open'"), 400, "labels", "POST /step",
+                "{%s, 'labels': [0, 0, 0, 0, 0, 0, 0, 0, 0]}", api_inputs(8, 6, 1));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -289,6 +334,10 @@ int main(void)
         api_test(calls_out_of_order_are_refused),
         api_test(refused_requests_leave_no_trace),
         api_test(divergence_keeps_the_weights),
+        api_test(backward_answers_with_its_own_rows),
+        api_test(an_update_that_diverges_takes_its_loss_along),
+        api_test(no_truth_turns_the_loss_into_a_status),
+        api_test(labels_past_the_batch_are_a_mismatch),
     };
 
     return cmocka_run_group_tests(tests, api_start, api_stop);

@@ -152,8 +152,8 @@ static void draw_targets(lockstep *run, size_t rows, float *truth, int32_t *labe
         return;
     }
     for (size_t i = 0; i < rows * size; i++) {
-        truth[i] =
-            loss == NN_CROSS_ENTROPY ? rng_float(&run->rng, 0, 3.0f / size) : rng_float(&run->rng, -2, 2);
+        truth[i] = loss == NN_CROSS_ENTROPY ? rng_float(&run->rng, 0, size < 3 ? 1 : 3.0f / size)
+                                            : rng_float(&run->rng, -2, 2);
         if (loss == NN_MASKED && rng_int(&run->rng, 0, 2) == 0)
             truth[i] = -1234;
     }

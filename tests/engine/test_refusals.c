@@ -294,7 +294,10 @@ static void bad_gradients(void **state)
 
     spec_add(&spec, softmax());
     model = model_of(&spec, runtimes[0]);
-    assert_ok(try_forward(model, (nn_batch){.rows = 1, .input = values, .truth = values}, true));
+    assert_refused(try_forward(model, (nn_batch){.rows = 1, .input = values, .truth = values}, true),
+                   NN_INVALID, "truth");
+    assert_ok(
+        try_forward(model, (nn_batch){.rows = 1, .input = values, .truth = (const float[]){0, 1}}, true));
     assert_refused(nn_backward(model, values, &engine_error), NN_INVALID, "grad");
     nn_model_free(model);
 }
