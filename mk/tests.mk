@@ -18,7 +18,7 @@ $(eval $(call test_folder,proto,$(PROTO),$(PROTO_LIBS)))
 
 SESSION_SOURCES = $(filter-out %/main.c,$(call sources,server/worker))
 $(BUILD)/internal/libsession.a: $(call objects,$(SESSION_SOURCES))
-$(eval $(call test_folder,worker,$(BUILD)/internal/libsession.a $(PROTO) $(ENGINE),$(PROTO_LIBS)))
+$(eval $(call test_folder,worker,$(BUILD)/internal/libsession.a $(SERVER_COMMON) $(PROTO) $(ENGINE),$(SERVER_LIBS)))
 $(eval $(call test_folder,api,$(CLIENT) $(DAEMON),$(CLIENT_LIBS)))
 
 $(eval $(call test_folder,client,$(CLIENT),$(CLIENT_LIBS)))
@@ -26,4 +26,5 @@ $(filter $(BUILD)/tests/client/%,$(TESTS)): | $(BUILD)/sealnetd $(BUILD)/sealnet
 $(BUILD)/obj/tests/client/test_docs.o: FILE_CFLAGS = -DTEST_CC='"$(CC) $(SANITIZE_FLAGS)"'
 
 $(BUILD)/internal/libkeeper.a: $(call objects,$(filter-out %/main.c,$(call sources,server/keeper)))
-$(eval $(call test_folder,daemon,$(BUILD)/internal/libkeeper.a $(SERVER_COMMON) $(PROTO) $(DAEMON),-lsqlite3 $(PROTO_LIBS)))
+$(eval $(call test_folder,daemon,$(BUILD)/internal/libkeeper.a $(SERVER_COMMON) $(PROTO) $(DAEMON),$(KEEPER_LIBS) -lssl))
+$(eval $(call test_folder,sandbox,$(SERVER_COMMON) $(PROTO) $(DAEMON),$(SERVER_LIBS)))

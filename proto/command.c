@@ -10,7 +10,9 @@
 enum {
     OWNERS = SN_ROLE_KEY | SN_ROLE_ADMIN,
     HOLDERS = OWNERS | SN_ROLE_SESSION,
-    ANYONE = HOLDERS | SN_ROLE_STRANGER,
+    TRAINERS = HOLDERS | SN_ROLE_TRAIN,
+    CALLERS = TRAINERS | SN_ROLE_PREDICT,
+    ANYONE = CALLERS | SN_ROLE_STRANGER,
 };
 
 static const char *const no_tensors[] = {NULL};
@@ -28,50 +30,72 @@ static const sn_command_info commands[SN_CMD_COUNT] = {
     /* name, method, path, roles, needs, answerer, then the body and the rest */
     [SN_CMD_HEALTH] = {"health", "GET", "/healthz", ANYONE, 0, SN_BY_FRONT, CONTROL,
         .summary = "Tell whether the daemon is up"},
-    [SN_CMD_INFO] = {"info", "GET", "/v1/info", HOLDERS, 0, SN_BY_KEEPER, CONTROL,
+    [SN_CMD_INFO] = {"info", "GET", "/v1/info", CALLERS, 0, SN_BY_KEEPER, CONTROL,
         .summary = "Show the daemon's version, public keys, limits and back end"},
     [SN_CMD_LIST] = {"list", "GET", SESSIONS, OWNERS, 0, SN_BY_KEEPER, CONTROL,
         .summary = "List the caller's sessions"},
     [SN_CMD_CREATE] = {"create", "POST", SESSIONS, OWNERS, 0, SN_BY_KEEPER, CONTROL, .creates = true,
-        .summary = "Create a session under a policy"},
-    [SN_CMD_DESCRIBE] = {"describe", "GET", S, HOLDERS, 0, SN_BY_WORKER, CONTROL,
+        .audited = true, .summary = "Create a session under a policy"},
+    [SN_CMD_DESCRIBE] = {"describe", "GET", S, CALLERS, 0, SN_BY_WORKER, CONTROL,
         .summary = "Show a session's state, network, layers and policy"},
     [SN_CMD_DELETE] = {"delete", "DELETE", S, OWNERS, 0, SN_BY_KEEPER, CONTROL,
-        .summary = "End a session and wipe its model"},
+        .audited = true, .summary = "End a session and wipe its model"},
     [SN_CMD_NETWORK] = {"network", "PUT", S "/network", OWNERS, 0, SN_BY_WORKER, CONTROL,
-        .summary = "Set the input, batch, optimiser and schedule"},
+        .audited = true, .summary = "Set the input, batch, optimiser and schedule"},
     [SN_CMD_LAYER] = {"layer", "POST", S "/layers", OWNERS, 0, SN_BY_WORKER, CONTROL, .creates = true,
         .summary = "Append a layer"},
-    [SN_CMD_WORKSPACE] = {"workspace", "POST", S "/workspace", HOLDERS, 0, SN_BY_WORKER, CONTROL,
+    [SN_CMD_WORKSPACE] = {"workspace", "POST", S "/workspace", TRAINERS, 0, SN_BY_WORKER, CONTROL,
         .summary = "Plan and reserve the network's memory"},
     [SN_CMD_WEIGHTS_PUT] = {"weights_put", "PUT", S "/weights", OWNERS, 0, SN_BY_WORKER,
-        MODEL(SN_BODY_TENSORS), .summary = "Set named tensors, in plain"},
+        MODEL(SN_BODY_TENSORS), .audited = true, .summary = "Set named tensors, in plain"},
     [SN_CMD_WEIGHTS_GET] = {"weights_get", "GET", S "/weights", HOLDERS, SN_NEEDS_PLAIN_WEIGHTS, SN_BY_WORKER,
-        CONTROL, .reply = SN_BODY_TENSORS, .summary = "Read every named tensor, in plain"},
+        CONTROL, .reply = SN_BODY_TENSORS, .audited = true, .summary = "Read every named tensor, in plain"},
     [SN_CMD_MODEL_GET] = {"model_get", "GET", S "/model", HOLDERS, 0, SN_BY_KEEPER, CONTROL,
-        .reply = SN_BODY_FILE, .summary = "Save the model as a sealed file"},
+        .reply = SN_BODY_FILE, .audited = true, .summary = "Save the model as a sealed file"},
     [SN_CMD_MODEL_PUT] = {"model_put", "PUT", S "/model", OWNERS, 0, SN_BY_KEEPER, MODEL(SN_BODY_FILE),
-        .summary = "Replace the model with a file's"},
-    [SN_CMD_TRUTH] = {"truth", "POST", S "/truth", HOLDERS, SN_NEEDS_TRAIN, SN_BY_WORKER, ROWS(targets),
+        .audited = true, .summary = "Replace the model with a file's"},
+    [SN_CMD_TRUTH] = {"truth", "POST", S "/truth", TRAINERS, SN_NEEDS_TRAIN, SN_BY_WORKER, ROWS(targets),
         .summary = "Give the targets of the next training pass"},
-    [SN_CMD_FORWARD] = {"forward", "POST", S "/forward", HOLDERS, 0, SN_BY_WORKER, ROWS(examples),
+    [SN_CMD_FORWARD] = {"forward", "POST", S "/forward", CALLERS, 0, SN_BY_WORKER, ROWS(examples),
         .summary = "Run rows through the network"},
-    [SN_CMD_OUTPUT] = {"output", "GET", S "/output", HOLDERS, 0, SN_BY_WORKER, CONTROL,
+    [SN_CMD_OUTPUT] = {"output", "GET", S "/output", TRAINERS, 0, SN_BY_WORKER, CONTROL,
         .summary = "Read the latest pass's output"},
-    [SN_CMD_BACKWARD] = {"backward", "POST", S "/backward", HOLDERS, SN_NEEDS_TRAIN, SN_BY_WORKER,
+    [SN_CMD_BACKWARD] = {"backward", "POST", S "/backward", TRAINERS, SN_NEEDS_TRAIN, SN_BY_WORKER,
         ROWS(gradient), .summary = "Add the latest training pass to the gradients"},
-    [SN_CMD_INPUT_GRAD] = {"input_grad", "GET", S "/input-grad", HOLDERS, SN_NEEDS_GRADIENTS, SN_BY_WORKER,
+    [SN_CMD_INPUT_GRAD] = {"input_grad", "GET", S "/input-grad", TRAINERS, SN_NEEDS_GRADIENTS, SN_BY_WORKER,
         CONTROL, .summary = "Read the gradient at the input"},
-    [SN_CMD_UPDATE] = {"update", "POST", S "/update", HOLDERS, SN_NEEDS_TRAIN, SN_BY_WORKER, CONTROL,
+    [SN_CMD_UPDATE] = {"update", "POST", S "/update", TRAINERS, SN_NEEDS_TRAIN, SN_BY_WORKER, CONTROL,
         .summary = "Apply the gradients and clear them"},
-    [SN_CMD_LOSS] = {"loss", "POST", S "/loss", HOLDERS, 0, SN_BY_WORKER, CONTROL,
+    [SN_CMD_LOSS] = {"loss", "POST", S "/loss", TRAINERS, 0, SN_BY_WORKER, CONTROL,
         .summary = "Read the training loss since the last call"},
-    [SN_CMD_STEP] = {"step", "POST", S "/step", HOLDERS, SN_NEEDS_TRAIN, SN_BY_WORKER, ROWS(examples),
+    [SN_CMD_STEP] = {"step", "POST", S "/step", TRAINERS, SN_NEEDS_TRAIN, SN_BY_WORKER, ROWS(examples),
         .summary = "Train on one batch: forward, backward and update"},
-    [SN_CMD_PREDICT] = {"predict", "POST", S "/predict", HOLDERS, 0, SN_BY_WORKER, ROWS(inputs),
+    [SN_CMD_PREDICT] = {"predict", "POST", S "/predict", CALLERS, 0, SN_BY_WORKER, ROWS(inputs),
         .summary = "Run rows through the network and read its output"},
-    [SN_CMD_EVALUATE] = {"evaluate", "POST", S "/evaluate", HOLDERS, 0, SN_BY_WORKER, ROWS(examples),
+    [SN_CMD_EVALUATE] = {"evaluate", "POST", S "/evaluate", CALLERS, 0, SN_BY_WORKER, ROWS(examples),
         .summary = "Score the network on labelled rows"},
+    [SN_CMD_LAYERS_PUT] = {"layers_put", "PUT", S "/layers", OWNERS, 0, SN_BY_WORKER, CONTROL,
+        .audited = true, .summary = "Replace the layers from an index on with fresh ones"},
+    [SN_CMD_CHECKPOINT] = {"checkpoint", "POST", S "/checkpoint", TRAINERS, 0, SN_BY_KEEPER, CONTROL,
+        .audited = true, .summary = "Store the session durably"},
+    [SN_CMD_TOKEN_CREATE] = {"token_create", "POST", S "/tokens", OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .creates = true, .audited = true, .summary = "Make a further token for the session, with a scope"},
+    [SN_CMD_TOKEN_LIST] = {"token_list", "GET", S "/tokens", OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .summary = "List the session's tokens"},
+    [SN_CMD_TOKEN_REVOKE] = {"token_revoke", "DELETE", S "/tokens/{token_id}", OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .audited = true, .summary = "Revoke one of the session's tokens"},
+    [SN_CMD_KEY_CREATE] = {"key_create", "POST", "/v1/keys", SN_ROLE_ADMIN, 0, SN_BY_KEEPER, CONTROL,
+        .creates = true, .audited = true, .summary = "Make an API key, with a quota"},
+    [SN_CMD_KEY_LIST] = {"key_list", "GET", "/v1/keys", SN_ROLE_ADMIN, 0, SN_BY_KEEPER, CONTROL,
+        .summary = "List the API keys"},
+    [SN_CMD_KEY_REVOKE] = {"key_revoke", "DELETE", "/v1/keys/{key_id}", SN_ROLE_ADMIN, 0, SN_BY_KEEPER, CONTROL,
+        .audited = true, .summary = "Revoke an API key, and end its sessions"},
+    [SN_CMD_AUDIT] = {"audit", "GET", "/v1/audit", SN_ROLE_ADMIN, 0, SN_BY_KEEPER, CONTROL,
+        .summary = "Read the audit log's first page"},
+    [SN_CMD_AUDIT_FROM] = {"audit_from", "GET", "/v1/audit/{seq}", SN_ROLE_ADMIN, 0, SN_BY_KEEPER, CONTROL,
+        .summary = "Read a page of the audit log, from that entry on"},
+    [SN_CMD_ROTATE] = {"rotate", "POST", "/v1/rotate", SN_ROLE_ADMIN, 0, SN_BY_KEEPER, CONTROL,
+        .audited = true, .summary = "Seal and sign with new keys, keeping the old ones to open files"},
 };
 /* clang-format on */
 
@@ -103,7 +127,9 @@ sn_status sn_command_admit(sn_command command, sn_role role, sn_error *error)
         return sn_fail(error, SN_UNAUTHORIZED, "unauthorized", NULL,
                        "send a valid token as \"Authorization: Bearer TOKEN\"");
     return sn_fail(error, SN_FORBIDDEN, "forbidden", NULL, "%s %s needs %s", info->method, info->path,
-                   info->roles & SN_ROLE_KEY ? "an API key, not a session's token" : "the admin token");
+                   info->roles & SN_ROLE_SESSION ? "a token of wider scope"
+                   : info->roles & SN_ROLE_KEY   ? "an API key, not a session's token"
+                                                 : "the admin token");
 }
 
 static bool is_id_character(char c)
@@ -111,22 +137,23 @@ static bool is_id_character(char c)
     return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '-';
 }
 
-static bool matches(const char *pattern, const char *path, char id[SN_MAX_ID])
+static bool matches(const char *pattern, const char *path, sn_route *route)
 {
-    size_t length = 0;
-
+    route->id[0] = route->item[0] = '\0';
     while (*pattern) {
-        if (*pattern == PLACEHOLDER[0]) {
+        if (*pattern == '{') {
+            char *id = strncmp(pattern, PLACEHOLDER, strlen(PLACEHOLDER)) == 0 ? route->id : route->item;
+            size_t length = 0;
             while (length < SN_MAX_ID - 1 && is_id_character(*path))
                 id[length++] = *path++;
             if (length == 0)
                 return false;
-            pattern += strlen(PLACEHOLDER);
+            id[length] = '\0';
+            pattern = strchr(pattern, '}') + 1;
         } else if (*pattern++ != *path++) {
             return false;
         }
     }
-    id[length] = '\0';
     return *path == '\0';
 }
 
@@ -136,7 +163,7 @@ sn_status sn_command_route(sn_route *out, const char *method, const char *path, 
 
     *out = (sn_route){0};
     for (sn_command command = 0; command < SN_CMD_COUNT; command++) {
-        if (!matches(commands[command].path, path, out->id))
+        if (!matches(commands[command].path, path, out))
             continue;
         if (strcmp(commands[command].method, method) == 0) {
             out->command = command;
@@ -145,7 +172,7 @@ sn_status sn_command_route(sn_route *out, const char *method, const char *path, 
         allowed += snprintf(out->allow + allowed, sizeof out->allow - allowed, "%s%s", allowed ? ", " : "",
                             commands[command].method);
     }
-    out->id[0] = '\0';
+    out->id[0] = out->item[0] = '\0';
     if (allowed)
         return sn_fail(error, SN_WRONG_METHOD, "wrong_method", NULL, "this route takes %s", out->allow);
     return sn_fail(error, SN_NOT_FOUND, "no_such_route", NULL, "there is no such route");

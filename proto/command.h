@@ -33,6 +33,17 @@ typedef enum {
     SN_CMD_STEP,
     SN_CMD_PREDICT,
     SN_CMD_EVALUATE,
+    SN_CMD_LAYERS_PUT,
+    SN_CMD_CHECKPOINT,
+    SN_CMD_TOKEN_CREATE,
+    SN_CMD_TOKEN_LIST,
+    SN_CMD_TOKEN_REVOKE,
+    SN_CMD_KEY_CREATE,
+    SN_CMD_KEY_LIST,
+    SN_CMD_KEY_REVOKE,
+    SN_CMD_AUDIT,
+    SN_CMD_AUDIT_FROM,
+    SN_CMD_ROTATE,
     SN_CMD_COUNT
 } sn_command;
 
@@ -43,6 +54,8 @@ typedef enum {
     SN_ROLE_SESSION = 1 << 1,  /* a session's own token */
     SN_ROLE_KEY = 1 << 2,      /* an API key */
     SN_ROLE_ADMIN = 1 << 3,
+    SN_ROLE_PREDICT = 1 << 4, /* a session's further tokens, by their scope */
+    SN_ROLE_TRAIN = 1 << 5,
 } sn_role;
 
 /* What the policy must allow, whatever the body says. Needs that depend on a field or on the session's state
@@ -71,12 +84,13 @@ typedef enum {
 typedef struct {
     const char *name;
     const char *method;
-    const char *path; /* "{id}" stands for one segment */
+    const char *path; /* "{id}" stands for a session, and any other name in braces for an item */
     unsigned roles;   /* sn_role bits */
     unsigned needs;   /* SN_NEEDS_ bits */
     sn_answerer answerer;
     sn_body_kind body, reply;
     bool creates;                     /* success is 201, not 200 */
+    bool audited;                     /* every call is, not only a refused one */
     const char *const *tensor_fields; /* of the request; ended by NULL, and never itself NULL */
     uint64_t body_limit;
     const char *summary;
@@ -94,8 +108,9 @@ enum { SN_MAX_ID = 40 }; /* bytes in an id, with its terminator */
 
 typedef struct {
     sn_command command;
-    char id[SN_MAX_ID]; /* what stood for "{id}", or "" */
-    char allow[32];     /* on 405, the methods that the path has: "GET, PUT" */
+    char id[SN_MAX_ID];   /* what stood for "{id}", or "" */
+    char item[SN_MAX_ID]; /* what stood for the other name in braces, or "" */
+    char allow[32];       /* on 405, the methods that the path has: "GET, PUT" */
 } sn_route;
 
 /* Finds a request's command, or fails with 404 or 405. */

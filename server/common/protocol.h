@@ -15,22 +15,37 @@ typedef enum {
     SN_MSG_FAILED, /* sn_error */
 
     /* Front to keeper. Each call has a channel of its own, so that a slow one holds up no other. */
-    SN_MSG_CALL,      /* socket: the channel on which one of the next three follows */
+    SN_MSG_CALL,      /* socket: the channel on which one of the next five follows */
     SN_MSG_AUTHORIZE, /* sn_caller -> sn_grant */
     SN_MSG_CONNECT,   /* sn_caller -> sn_grant, and the socket and window of the session's worker */
-    SN_MSG_COMMAND,   /* sn_caller, body or file -> body or file. Also front to worker, with no sn_caller */
+    SN_MSG_COMMAND, /* sn_caller, body or file -> body or file. Also front to worker: body -> body, sn_outcome
+                     */
+    SN_MSG_REPORT,  /* sn_caller with a status: a command that the keeper did not answer, for the audit log */
+    SN_MSG_SETTLE,  /* sn_caller: makes the checkpoint that an sn_outcome asked for */
 
     /* Keeper to front. */
-    SN_MSG_LISTEN, /* socket: the listening one; window: an sn_board */
+    SN_MSG_LISTEN, /* sn_front_setup, the fields of sn_tls_load; socket: the listening one; window: an
+                      sn_board */
 
     /* Keeper to worker, in this order. */
-    SN_MSG_SETUP,  /* sn_worker_setup -> the same, with the back end in use */
-    SN_MSG_OPEN,   /* optional. File, and an sn_age_file_key unless it is plain -> sn_claim, manifest */
-    SN_MSG_BEGIN,  /* sn_session_terms, and without SN_MSG_OPEN the body of creation -> its reply */
+    SN_MSG_SETUP, /* sn_worker_setup; window: an sn_pulse -> the setup, with the back end in use */
+    SN_MSG_OPEN, /* optional. A model file, and an sn_age_file_key unless it is plain -> sn_claim, manifest */
+    SN_MSG_RESUME, /* in its place: the same for a checkpoint, which is never plain */
+    /* sn_session_terms, and without a file the body of creation -> its reply.
+     * Under max_rows, window: an sn_meter; socket: a channel for SN_MSG_LEASE */
+    SN_MSG_BEGIN,
     SN_MSG_ATTACH, /* sn_grant, socket, window: a channel to the front, for callers of that role */
-    SN_MSG_SAVE,   /* -> sn_digest, the manifest's model fields. One of the next two must follow */
-    SN_MSG_SEAL,   /* sn_seal_order, manifest, output: appends the age payload to the output */
+    /* Shuts the front's channels for reading, serves what they already hold, and closes them. So no call is
+     * lost or run twice when the session is parked: the front's next send fails, and it asks the keeper
+     * again. */
+    SN_MSG_DETACH,
+    SN_MSG_SAVE, /* -> sn_digest, the manifest's model fields. SN_MSG_SEAL or SN_MSG_CANCEL must follow */
+    SN_MSG_CHECKPOINT, /* the same for the whole session, which it leaves as it is, even `building` */
+    SN_MSG_SEAL,   /* sn_seal_order, manifest, output (a file in memory, or a pipe): writes the age payload */
     SN_MSG_CANCEL, /* ends a save, if one is under way */
+
+    /* Worker to keeper, on the channel for it. */
+    SN_MSG_LEASE, /* a uint64_t: raises the meter's `durable` to at least that */
 
     SN_MSG_KIND_END
 } sn_message_kind;
@@ -38,10 +53,12 @@ typedef enum {
 /* A manifest's text travels as a U8 tensor of this name, since its signature covers its exact bytes. */
 #define SN_MANIFEST_TENSOR "manifest"
 #define SN_KIND_MODEL "model"
+#define SN_KIND_CHECKPOINT "checkpoint"
 
 enum {
     SN_MAX_TOKEN = 128, /* bytes, with the terminator */
-    SN_MAX_CONNECTIONS = 1024,
+    SN_MAX_CONNECTIONS = 4096,
+    SN_SLOW_BYTES = 256 << 10,
     /* A window between the front and a worker is cut into slots, one for each call under way. */
     SN_SLOT_COUNT = 4,
     SN_SLOT_SIZE = 8 << 20,
@@ -56,11 +73,22 @@ static inline int sn_role_index(sn_role role)
 typedef struct {
     char token[SN_MAX_TOKEN];
     char session[SN_MAX_ID]; /* "" on a route without one */
+    char item[SN_MAX_ID];    /* likewise */
+    int32_t status;          /* SN_MSG_REPORT only: SN_OK, or how the call failed */
 } sn_caller;
 
 typedef struct {
     sn_role role;
+    uint32_t rate;       /* requests a second that all tokens of the key may make together; 0 is no limit */
+    char key[SN_MAX_ID]; /* the API key that the token is, or belongs to */
 } sn_grant;
+
+/* What a worker tells the front beside a command's reply. */
+typedef struct {
+    /* The session has become `ready` or has had layers replaced. A crash must not undo either, so the front
+     * sends SN_MSG_SETTLE before it answers or passes the turn on. */
+    bool wants_checkpoint;
+} sn_outcome;
 
 /* What the keeper publishes to the front, which reads it without a system call. */
 typedef struct {
@@ -68,7 +96,28 @@ typedef struct {
 } sn_board;
 
 typedef struct {
+    int connections;      /* at most SN_MAX_CONNECTIONS */
+    int request_seconds;  /* for a request's headers, and for each further SN_SLOW_BYTES of its body */
+    uint64_t body_memory; /* in all the bodies that are being received or served */
+    bool weak_sandbox;
+} sn_front_setup;
+
+/* What a worker publishes to the keeper, which decides from it when to checkpoint and when to park. */
+typedef struct {
+    atomic_uint_fast64_t changes;  /* goes up with each call after which a checkpoint might differ */
+    atomic_int_fast64_t last_call; /* its end, in ms of CLOCK_MONOTONIC; INT64_MAX while one is under way */
+} sn_pulse;
+
+/* The rows of one lineage, shared by the keeper and every worker that holds a copy under max_rows. Before
+ * rows reach the model, a worker adds them to `used` by compare-and-swap, keeping it within its own max_rows
+ * and within `durable`, the count on disk that a crash falls back to. */
+typedef struct {
+    atomic_uint_fast64_t used, durable;
+} sn_meter;
+
+typedef struct {
     int threads;
+    bool weak_sandbox;
     size_t memory_limit;
     char backend[32]; /* "" for the fastest */
 } sn_worker_setup;
