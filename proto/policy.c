@@ -1,12 +1,22 @@
 #include "proto/policy.h"
 
 #include <ctype.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #include "proto/age.h"
 #include "proto/fields.h"
+#include "proto/sealed.h"
 
 _Static_assert((int)SN_POLICY_RECIPIENT_SIZE == (int)SN_AGE_RECIPIENT_TEXT_SIZE, "recipients are age's");
+_Static_assert((int)SN_POLICY_SIGNER_SIZE == (int)SN_SIGNER_TEXT_SIZE, "signers are those of sealed files");
+
+#define MICROSECONDS INT64_C(1000000)
+/* The years 0000 to 9999, which are all that RFC 3339 can write. */
+#define EARLIEST_TIME (INT64_C(-62167219200) * MICROSECONDS)
+#define LATEST_TIME (INT64_C(253402300800) * MICROSECONDS - 1)
 
 static const char *const profile_names[] = {"open", "split", "private", "strict", "infer", NULL};
 static const char *const output_names[] = {"label", "top", "scores", NULL};
@@ -35,15 +45,29 @@ static bool lists_recipient(const sn_policy *policy, const char *recipient)
     return false;
 }
 
+static bool lists_signer(const sn_policy *policy, const char *signer)
+{
+    for (size_t i = 0; i < policy->signer_count; i++)
+        if (strcmp(policy->signers[i], signer) == 0)
+            return true;
+    return false;
+}
+
+/* Leaves `out` as it is unless `value` is a string that just fills it. */
+static void copy_lower_case(char *out, size_t size, const json_t *value)
+{
+    if (json_string_length(value) == size - 1)
+        for (size_t i = 0; i < size - 1; i++)
+            out[i] = (char)tolower((unsigned char)json_string_value(value)[i]);
+}
+
 /* The error never quotes the text, which may be a secret key given by mistake. */
 static sn_status add_recipient(sn_policy *policy, const json_t *value, sn_error *error)
 {
     char text[SN_POLICY_RECIPIENT_SIZE] = "";
     sn_age_recipient key;
 
-    if (json_string_length(value) == sizeof text - 1)
-        for (size_t i = 0; i < sizeof text - 1; i++)
-            text[i] = (char)tolower((unsigned char)json_string_value(value)[i]);
+    copy_lower_case(text, sizeof text, value);
     if (!sn_age_recipient_parse(&key, text))
         return sn_fail(error, SN_INVALID, "invalid_value", NULL,
                        "a recipient must be an age public key, \"age1...\", as `age-keygen -y` prints it");
@@ -63,13 +87,157 @@ static sn_status read_recipients(sn_policy *policy, const json_t *object, sn_err
     return status;
 }
 
+static bool is_given(const json_t *object, const char *name)
+{
+    const json_t *value = json_object_get(object, name);
+
+    return value && !json_is_null(value);
+}
+
+static sn_status add_signer(sn_policy *policy, const json_t *value, sn_error *error)
+{
+    char text[SN_POLICY_SIGNER_SIZE] = "";
+    sn_signer key;
+
+    copy_lower_case(text, sizeof text, value);
+    if (!sn_signer_parse(&key, text))
+        return sn_fail(error, SN_INVALID, "invalid_value", NULL,
+                       "a signer must be a public key, \"sealnetsigner1...\", as GET /v1/info shows one");
+    if (lists_signer(policy, text))
+        return SN_OK;
+    if (policy->signer_count == SN_MAX_POLICY_SIGNERS)
+        return sn_fail(error, SN_INVALID, "invalid_value", NULL, "a session takes at most %d signers",
+                       SN_MAX_POLICY_SIGNERS);
+    memcpy(policy->signers[policy->signer_count++], text, sizeof text);
+    return SN_OK;
+}
+
+/* An empty list is refused: it could be meant to accept every file, or none. */
+sn_status sn_policy_read_signers(sn_policy *policy, const json_t *object, sn_error *error)
+{
+    json_t *list = NULL;
+
+    if (!is_given(object, "signers"))
+        return SN_OK;
+    sn_status status = sn_field_list(&list, object, "signers", 1, SN_MAX_POLICY_SIGNERS, error);
+    for (size_t i = 0; status == SN_OK && i < json_array_size(list); i++)
+        if ((status = add_signer(policy, json_array_get(list, i), error)) != SN_OK)
+            sn_error_within(error, "signers[%zu]", i);
+    return status;
+}
+
+/* Consumes exactly `digits` digits, which must give at most `max`. */
+static bool take_number(int *out, const char **at, int digits, int max)
+{
+    for (*out = 0; digits > 0; digits--, ++*at) {
+        if (!isdigit((unsigned char)**at))
+            return false;
+        *out = *out * 10 + (**at - '0');
+    }
+    return *out <= max;
+}
+
+static bool take_one_of(const char **at, const char *characters)
+{
+    bool found = **at && strchr(characters, **at);
+
+    *at += found;
+    return found;
+}
+
+static bool take_date(int64_t *seconds, const char **at)
+{
+    int year, month, day;
+
+    if (!take_number(&year, at, 4, 9999) || !take_one_of(at, "-") || !take_number(&month, at, 2, 12) ||
+        !take_one_of(at, "-") || !take_number(&day, at, 2, 31))
+        return false;
+    struct tm date = {.tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day};
+    *seconds = timegm(&date); /* moves a day that does not exist into another month */
+    return date.tm_mon == month - 1;
+}
+
+static bool take_hours_and_minutes(int64_t *seconds, const char **at)
+{
+    int hour, minute;
+
+    if (!take_number(&hour, at, 2, 23) || !take_one_of(at, ":") || !take_number(&minute, at, 2, 59))
+        return false;
+    *seconds = hour * 3600 + minute * 60;
+    return true;
+}
+
+/* Digits past the sixth are dropped, which errs on the early side. */
+static bool take_fraction(int64_t *microseconds, const char **at)
+{
+    *microseconds = 0;
+    if (!take_one_of(at, "."))
+        return true;
+    const char *first = *at;
+    for (int64_t unit = MICROSECONDS / 10; isdigit((unsigned char)**at); unit /= 10, ++*at)
+        *microseconds += (**at - '0') * unit;
+    return *at > first;
+}
+
+static bool parse_time(int64_t *out, const char *at)
+{
+    int64_t date, clock, fraction, offset = 0;
+    int second;
+
+    if (!take_date(&date, &at) || !take_one_of(&at, "Tt ") || !take_hours_and_minutes(&clock, &at) ||
+        !take_one_of(&at, ":") || !take_number(&second, &at, 2, 60) || !take_fraction(&fraction, &at))
+        return false;
+    bool is_behind_utc = *at == '-';
+    if (!take_one_of(&at, "Zz") && !(take_one_of(&at, "+-") && take_hours_and_minutes(&offset, &at)))
+        return false;
+    int64_t time = (date + clock + second + (is_behind_utc ? offset : -offset)) * MICROSECONDS + fraction;
+    *out = time < EARLIEST_TIME ? EARLIEST_TIME : time > LATEST_TIME ? LATEST_TIME : time;
+    return *at == '\0';
+}
+
+static json_t *time_to_json(int64_t time)
+{
+    int64_t fraction = (time - EARLIEST_TIME) % MICROSECONDS;
+    time_t seconds = (time - fraction) / MICROSECONDS;
+    char decimals[16] = "", text[96];
+    struct tm utc;
+
+    gmtime_r(&seconds, &utc);
+    if (fraction)
+        snprintf(decimals, sizeof decimals, ".%06d", (int)fraction);
+    snprintf(text, sizeof text, "%04d-%02d-%02dT%02d:%02d:%02d%sZ", utc.tm_year + 1900, utc.tm_mon + 1,
+             utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec, decimals);
+    return json_string(text);
+}
+
+static sn_status read_limits(sn_policy *policy, const json_t *object, sn_error *error)
+{
+    const char *expires = json_string_value(json_object_get(object, "expires"));
+    int64_t max_rows = 0;
+    sn_status status = SN_OK;
+
+    policy->has_max_rows = is_given(object, "max_rows");
+    policy->has_expires = is_given(object, "expires");
+    policy->has_replace_from = is_given(object, "replace_from");
+    if (policy->has_expires && !(expires && parse_time(&policy->expires, expires)))
+        return sn_fail(error, SN_INVALID, "invalid_value", "expires",
+                       "expires must be an RFC 3339 time with a zone, such as 2030-01-31T12:00:00Z");
+    if (policy->has_max_rows)
+        status = sn_field_integer(&max_rows, object, "max_rows", 0, INT64_MAX, error);
+    policy->max_rows = (uint64_t)max_rows;
+    if (status == SN_OK && policy->has_replace_from)
+        status = sn_field_int(&policy->replace_from, object, "replace_from", 0, INT_MAX, error);
+    return status;
+}
+
 static sn_status read_object(sn_policy *policy, const json_t *object, sn_error *error)
 {
     int profile = SN_PROFILE_PRIVATE;
-    sn_status status = sn_fields_known(
-        object,
-        SN_NAMES("profile", "output", "loss", "gradients", "train", "tune", "plain_weights", "recipients"),
-        error);
+    sn_status status =
+        sn_fields_known(object,
+                        SN_NAMES("profile", "output", "loss", "gradients", "train", "tune", "plain_weights",
+                                 "recipients", "max_rows", "expires", "replace_from", "signers"),
+                        error);
 
     if (status != SN_OK ||
         (status = sn_field_enum(&profile, object, "profile", profile_names, error)) != SN_OK)
@@ -81,7 +249,9 @@ static sn_status read_object(sn_policy *policy, const json_t *object, sn_error *
         (status = sn_field_bool(&policy->gradients, object, "gradients", error)) != SN_OK ||
         (status = sn_field_bool(&policy->train, object, "train", error)) != SN_OK ||
         (status = sn_field_bool(&policy->tune, object, "tune", error)) != SN_OK ||
-        (status = sn_field_bool(&policy->plain_weights, object, "plain_weights", error)) != SN_OK)
+        (status = sn_field_bool(&policy->plain_weights, object, "plain_weights", error)) != SN_OK ||
+        (status = read_limits(policy, object, error)) != SN_OK ||
+        (status = sn_policy_read_signers(policy, object, error)) != SN_OK)
         return status;
     policy->output = output;
     policy->loss = loss;
@@ -105,36 +275,83 @@ sn_status sn_policy_from_json(sn_policy *out, const json_t *json, sn_error *erro
     return status;
 }
 
-json_t *sn_policy_to_json(const sn_policy *policy)
+/* `texts` holds `count` strings, each in `size` bytes. */
+static json_t *list_to_json(const void *texts, size_t size, size_t count)
 {
-    json_t *recipients = json_array();
+    json_t *list = json_array();
 
-    for (size_t i = 0; i < policy->recipient_count; i++) {
-        if (json_array_append_new(recipients, json_string(policy->recipients[i])) != 0) {
-            json_decref(recipients);
+    for (size_t i = 0; i < count; i++) {
+        if (json_array_append_new(list, json_string((const char *)texts + i * size)) != 0) {
+            json_decref(list);
             return NULL;
         }
     }
-    return json_pack("{ss ss sb sb sb sb so}", "output", output_names[policy->output], "loss",
-                     loss_names[policy->loss], "gradients", policy->gradients, "train", policy->train, "tune",
-                     policy->tune, "plain_weights", policy->plain_weights, "recipients", recipients);
+    return list;
+}
+
+json_t *sn_policy_to_json(const sn_policy *policy)
+{
+    return json_pack(
+        "{ss ss sb sb sb sb so so so so so}", "output", output_names[policy->output], "loss",
+        loss_names[policy->loss], "gradients", policy->gradients, "train", policy->train, "tune",
+        policy->tune, "plain_weights", policy->plain_weights, "recipients",
+        list_to_json(policy->recipients, SN_POLICY_RECIPIENT_SIZE, policy->recipient_count), "max_rows",
+        policy->has_max_rows ? json_integer((json_int_t)policy->max_rows) : json_null(), "expires",
+        policy->has_expires ? time_to_json(policy->expires) : json_null(), "replace_from",
+        policy->has_replace_from ? json_integer(policy->replace_from) : json_null(), "signers",
+        policy->signer_count ? list_to_json(policy->signers, SN_POLICY_SIGNER_SIZE, policy->signer_count)
+                             : json_null());
+}
+
+bool sn_policy_accepts_signer(const sn_policy *policy, const char *signer)
+{
+    return policy->signer_count == 0 || (signer && lists_signer(policy, signer));
+}
+
+bool sn_policy_has_expired(const sn_policy *policy)
+{
+    struct timespec now;
+
+    return policy->has_expires && (clock_gettime(CLOCK_REALTIME, &now) != 0 ||
+                                   now.tv_sec * MICROSECONDS + now.tv_nsec / 1000 >= policy->expires);
+}
+
+/* Takes from the session's `policy` whatever the file's does not allow. */
+static void narrow(sn_policy *policy, const sn_policy *file)
+{
+    if (file->output < policy->output)
+        policy->output = file->output;
+    if (file->loss < policy->loss)
+        policy->loss = file->loss;
+    policy->gradients &= file->gradients;
+    policy->train &= file->train;
+    policy->tune &= file->tune;
+    policy->plain_weights &= file->plain_weights;
+
+    if (file->has_max_rows && (!policy->has_max_rows || file->max_rows < policy->max_rows))
+        policy->max_rows = file->max_rows;
+    policy->has_max_rows |= file->has_max_rows;
+    if (file->has_expires && (!policy->has_expires || file->expires < policy->expires))
+        policy->expires = file->expires;
+    policy->has_expires |= file->has_expires;
+
+    policy->has_replace_from &= file->has_replace_from;
+    if (file->replace_from > policy->replace_from)
+        policy->replace_from = file->replace_from;
 }
 
 sn_policy sn_policy_merge(const sn_policy *session, const sn_policy *file)
 {
-    if (!session)
-        return file ? *file : sn_policy_profile(SN_PROFILE_PRIVATE);
     if (!file)
-        return *session;
+        return session ? *session : sn_policy_profile(SN_PROFILE_PRIVATE);
 
-    sn_policy merged = {
-        .output = session->output < file->output ? session->output : file->output,
-        .loss = session->loss < file->loss ? session->loss : file->loss,
-        .gradients = session->gradients && file->gradients,
-        .train = session->train && file->train,
-        .tune = session->tune && file->tune,
-        .plain_weights = session->plain_weights && file->plain_weights,
-    };
+    sn_policy merged = session ? *session : *file;
+    if (!session) {
+        merged.signer_count = 0;
+        return merged;
+    }
+    narrow(&merged, file);
+    merged.recipient_count = 0;
     for (size_t i = 0; i < file->recipient_count; i++)
         if (lists_recipient(session, file->recipients[i]))
             memcpy(merged.recipients[merged.recipient_count++], file->recipients[i],

@@ -5,12 +5,15 @@
 #include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "proto/error.h"
 
 enum {
     SN_MAX_POLICY_RECIPIENTS = 16,
     SN_POLICY_RECIPIENT_SIZE = 63, /* "age1...", with its terminator */
+    SN_MAX_POLICY_SIGNERS = 16,
+    SN_POLICY_SIGNER_SIZE = 73, /* "sealnetsigner1...", likewise */
 };
 
 /* Each runs from the strictest up. */
@@ -26,7 +29,7 @@ typedef enum {
     SN_PROFILE_COUNT
 } sn_profile;
 
-/* Plain data, which may be copied. All zeros allows the least. */
+/* Plain data, which may be copied. All zeros allows the least, but sets no limit. */
 typedef struct {
     sn_output_policy output;
     sn_loss_policy loss;
@@ -35,9 +38,18 @@ typedef struct {
     bool tune;          /* the optimiser may be overridden or replaced */
     bool plain_weights; /* weights may be read and written in plain */
 
+    bool has_max_rows, has_expires, has_replace_from;
+    uint64_t max_rows; /* that may pass through the model's whole lineage on one daemon */
+    int64_t expires;   /* in microseconds since 1970, UTC */
+    int replace_from;  /* the first layer that may be replaced by fresh ones */
+
     /* Whom a sealed file is encrypted to, beside the daemon: valid, distinct and in lower case. */
     size_t recipient_count;
     char recipients[SN_MAX_POLICY_RECIPIENTS][SN_POLICY_RECIPIENT_SIZE];
+
+    /* Whose files the session loads, or none for any file. They belong to the session, not to its model. */
+    size_t signer_count;
+    char signers[SN_MAX_POLICY_SIGNERS][SN_POLICY_SIGNER_SIZE];
 } sn_policy;
 
 sn_policy sn_policy_profile(sn_profile profile);
@@ -46,12 +58,21 @@ sn_policy sn_policy_profile(sn_profile profile);
  * names no profile, starts from `private`. Errors name "policy" or "policy.FIELD", and may quote the input.
  */
 SN_MUST_USE sn_status sn_policy_from_json(sn_policy *out, const json_t *json, sn_error *error);
-/* Every field, in a form that sn_policy_from_json reads back. NULL if memory runs out. */
+/* Adds the field `signers` of `object`, if it has one. */
+SN_MUST_USE sn_status sn_policy_read_signers(sn_policy *policy, const json_t *object, sn_error *error);
+/* Every field, in a form that sn_policy_from_json reads back; an absent limit is null. NULL if memory runs
+ * out. */
 json_t *sn_policy_to_json(const sn_policy *policy);
 
+/* `signer` is a verified file's, or NULL for a plain file. */
+bool sn_policy_accepts_signer(const sn_policy *policy, const char *signer);
+/* By the system's clock. */
+bool sn_policy_has_expired(const sn_policy *policy);
+
 /* The policy of a session once it has loaded a model. `session` is the one it was created with, or NULL for
- * none; `file` is a sealed file's, or NULL for a plain file. With both, the stricter of each field wins, and
- * only recipients that both list remain. With neither, it is `private`. */
+ * none; `file` is a sealed file's, or NULL for a plain file. With both, the stricter of each field wins, so a
+ * grant (`recipients`, `replace_from`) lasts only as far as both make it. With neither, it is `private`.
+ * `signers` are always the session's. */
 sn_policy sn_policy_merge(const sn_policy *session, const sn_policy *file);
 
 #endif
