@@ -9,7 +9,7 @@
 
 #include "proto/error.h"
 
-enum { SN_MAX_RANK = 8, SN_MAX_TENSOR_NAME = 128, SN_MAX_TENSORS = 16384 };
+enum { SN_MAX_RANK = 8, SN_MAX_TENSOR_NAME = 128, SN_MAX_TENSORS = 65536 };
 
 typedef struct {
     const uint8_t *data;

@@ -140,3 +140,33 @@ sn_sink sn_span_sink(sn_span *span)
 {
     return (sn_sink){write_to_span, span};
 }
+
+typedef struct {
+    sn_sink sink;
+    size_t left;
+} metered_sink;
+
+static sn_status wrong_size(sn_error *error)
+{
+    return sn_fail(error, SN_INTERNAL, "internal", NULL, "a tensor's data is not of the size described");
+}
+
+static sn_status write_metered(void *context, sn_bytes piece, sn_error *error)
+{
+    metered_sink *meter = context;
+    if (piece.size > meter->left)
+        return wrong_size(error);
+    meter->left -= piece.size;
+    return sn_sink_write(meter->sink, piece, error);
+}
+
+sn_status sn_tensor_source_write(sn_sink sink, sn_tensor_source source, const sn_tensor *tensors,
+                                 size_t index, sn_error *error)
+{
+    sn_bytes bytes = sn_tensor_bytes(&tensors[index]);
+    if (!source.write)
+        return sn_sink_write(sink, bytes, error);
+    metered_sink meter = {sink, bytes.size};
+    sn_status status = source.write(source.context, index, (sn_sink){write_metered, &meter}, error);
+    return status == SN_OK && meter.left > 0 ? wrong_size(error) : status;
+}

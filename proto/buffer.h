@@ -87,6 +87,18 @@ SN_MUST_USE static inline sn_status sn_sink_write(sn_sink sink, sn_bytes piece, 
 
 sn_sink sn_buffer_sink(sn_buffer *buffer);
 
+/* Where tensors' data comes from, for a writer that cannot hold all of it at once. `write` passes exactly the
+ * bytes of tensor `index` to `sink`, in any pieces, and returns the sink's status. All zeros is the source
+ * that reads each tensor's own `data`. */
+typedef struct {
+    sn_status (*write)(void *context, size_t index, sn_sink sink, sn_error *error);
+    void *context;
+} sn_tensor_source;
+
+/* Passes `tensors[index]` to `sink`, and fails if the source gives more or less than its size. */
+SN_MUST_USE sn_status sn_tensor_source_write(sn_sink sink, sn_tensor_source source, const sn_tensor *tensors,
+                                             size_t index, sn_error *error);
+
 /* Memory of a fixed size, such as a shared mapping. Its sink fails rather than pass the end. */
 typedef struct {
     uint8_t *at;

@@ -59,7 +59,7 @@ static sn_status read_member(decoder *state, sn_scanner *scanner, sn_error *erro
 
 static sn_status read_object(decoder *state, sn_bytes text, sn_error *error)
 {
-    sn_scanner scanner = sn_scanner_of(text);
+    sn_scanner scanner = sn_scanner_of(text, SN_JSON_LIMITS);
     if (sn_scan_peek(&scanner) < 0)
         return SN_OK;
     if (!sn_scan_accept(&scanner, '{'))
@@ -105,7 +105,7 @@ sn_status sn_body_decode_json(sn_body *body, sn_bytes text, const sn_schema *sch
 
 sn_status sn_body_decode_safetensors(sn_body *body, sn_bytes file, const sn_schema *schema, sn_error *error)
 {
-    sn_status status = file.size ? sn_safetensors_parse(body, file, error) : SN_OK;
+    sn_status status = file.size ? sn_safetensors_parse_within(body, file, SN_JSON_LIMITS, error) : SN_OK;
     if (status != SN_OK)
         return status;
     json_t *metadata = body->fields;

@@ -13,6 +13,12 @@
 
 enum { SN_MAX_JSON_SIZE = 4 << 20, SN_MAX_JSON_DEPTH = 32, SN_MAX_JSON_VALUES = 1 << 18 };
 
+typedef struct {
+    size_t bytes, values;
+} sn_json_limits;
+
+#define SN_JSON_LIMITS ((sn_json_limits){SN_MAX_JSON_SIZE, SN_MAX_JSON_VALUES})
+
 /* A NULL-terminated list, in place: SN_NAMES("sgd", "adam"). */
 #define SN_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -23,6 +29,8 @@ int sn_names_find(const char *const *names, const char *name);
  * text past the limits above (SN_TOO_LARGE for size). Errors give a line and column, and never quote the
  * text. */
 SN_MUST_USE sn_status sn_json_parse(json_t **out, sn_bytes text, sn_error *error);
+SN_MUST_USE sn_status sn_json_parse_within(json_t **out, sn_bytes text, sn_json_limits limits,
+                                           sn_error *error);
 /* Makes jansson wipe what it frees, in the whole process. For programs that handle manifests; call it at
  * start. */
 void sn_json_wipe_on_free(void);

@@ -8,7 +8,12 @@
 
 sn_status sn_json_parse(json_t **out, sn_bytes text, sn_error *error)
 {
-    sn_scanner scanner = sn_scanner_of(text);
+    return sn_json_parse_within(out, text, SN_JSON_LIMITS, error);
+}
+
+sn_status sn_json_parse_within(json_t **out, sn_bytes text, sn_json_limits limits, sn_error *error)
+{
+    sn_scanner scanner = sn_scanner_of(text, limits);
     *out = NULL;
     if (sn_scan_peek(&scanner) != '{')
         return sn_scan_fail(&scanner, "expected an object, which starts with '{'", error);

@@ -1,13 +1,11 @@
 #include "proto/json_scanner.h"
 
-#include "proto/fields.h"
-
-sn_scanner sn_scanner_of(sn_bytes text)
+sn_scanner sn_scanner_of(sn_bytes text, sn_json_limits limits)
 {
     const char *start = text.size ? (const char *)text.data : "", *end = start + text.size;
     if (sn_bytes_start_with(text, "\xEF\xBB\xBF"))
         start += 3;
-    return (sn_scanner){start, start, end, SN_MAX_JSON_SIZE, SN_MAX_JSON_VALUES};
+    return (sn_scanner){start, start, end, limits, limits.bytes, limits.values};
 }
 
 void sn_scan_error(const sn_scanner *scanner, const char *problem, sn_error *error)
@@ -43,8 +41,8 @@ static sn_status skip_value(sn_scanner *scanner, int outer_depth, sn_error *erro
             break;
         if (scanner->bytes_left == 0 || scanner->values_left == 0)
             return sn_fail(error, SN_TOO_LARGE, "too_large", NULL,
-                           "the JSON is too large: apart from tensors, it may have %d bytes and %d values",
-                           SN_MAX_JSON_SIZE, SN_MAX_JSON_VALUES);
+                           "the JSON is too large: apart from tensors, it may have %zu bytes and %zu values",
+                           scanner->limits.bytes, scanner->limits.values);
         if (in_string) {
             in_string = escaped || next != '"';
             escaped = !escaped && next == '\\';

@@ -2,15 +2,16 @@
 #ifndef SN_PROTO_JSON_SCANNER_H
 #define SN_PROTO_JSON_SCANNER_H
 
-#include "proto/buffer.h"
+#include "proto/fields.h"
 
 typedef struct {
     const char *start, *at, *end;
+    sn_json_limits limits;
     size_t bytes_left, values_left; /* what jansson may still be given */
 } sn_scanner;
 
 /* Skips a byte-order mark. */
-sn_scanner sn_scanner_of(sn_bytes text);
+sn_scanner sn_scanner_of(sn_bytes text, sn_json_limits limits);
 
 /* Skips white space, and gives the next byte, or -1 at the end. */
 static inline int sn_scan_peek(sn_scanner *scanner)

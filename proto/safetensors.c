@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "proto/fields.h"
-
 #define METADATA "__metadata__"
 #define malformed(error, field, ...) sn_fail(error, SN_INVALID, "invalid_safetensors", field, __VA_ARGS__)
 
@@ -117,6 +115,12 @@ static sn_status read_entries(sn_body *body, json_t *header, sn_bytes data, sn_e
 
 sn_status sn_safetensors_parse(sn_body *body, sn_bytes file, sn_error *error)
 {
+    return sn_safetensors_parse_within(body, file, (sn_json_limits){SN_MAX_HEADER_SIZE, SN_MAX_HEADER_VALUES},
+                                       error);
+}
+
+sn_status sn_safetensors_parse_within(sn_body *body, sn_bytes file, sn_json_limits limits, sn_error *error)
+{
     sn_reader reader = sn_reader_of(file);
     uint64_t header_size;
     sn_bytes text;
@@ -124,7 +128,7 @@ sn_status sn_safetensors_parse(sn_body *body, sn_bytes file, sn_error *error)
         return malformed(error, NULL,
                          "this is not safetensors, or is cut short: the header runs past the end");
     json_t *header;
-    sn_status status = sn_json_parse(&header, text, error);
+    sn_status status = sn_json_parse_within(&header, text, limits, error);
     if (status != SN_OK)
         return sn_fail(error, status, error->code, NULL, "in the safetensors header, %s", error->message);
     status = read_entries(body, header, (sn_bytes){reader.at, reader.left}, error);
@@ -161,10 +165,10 @@ static sn_status append_header(sn_buffer *out, const json_t *header, sn_error *e
     if (out->failed)
         return sn_fail_memory(error);
     uint64_t size = out->size - start - sizeof size;
-    if (size > SN_MAX_JSON_SIZE) { /* it could not be read back */
+    if (size > SN_MAX_HEADER_SIZE) { /* it could not be read back */
         out->size = start;
         return sn_fail(error, SN_TOO_LARGE, "too_large", NULL, "the safetensors header would pass %d bytes",
-                       SN_MAX_JSON_SIZE);
+                       SN_MAX_HEADER_SIZE);
     }
     memcpy(out->data + start, &size, sizeof size);
     return SN_OK;

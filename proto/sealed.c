@@ -102,6 +102,12 @@ sn_status sn_sealed_size(size_t *plain_size, const sn_sealed_parts *parts, sn_er
 sn_status sn_sealed_write(sn_sink sink, const sn_sealed_parts *parts, const sn_age_file_key *key,
                           sn_error *error)
 {
+    return sn_sealed_write_from(sink, parts, (sn_tensor_source){0}, key, error);
+}
+
+sn_status sn_sealed_write_from(sn_sink sink, const sn_sealed_parts *parts, sn_tensor_source source,
+                               const sn_age_file_key *key, sn_error *error)
+{
     sn_buffer header = {0};
     sn_age_writer *writer = NULL;
     sn_status status = make_header(&header, NULL, parts, error);
@@ -111,8 +117,8 @@ sn_status sn_sealed_write(sn_sink sink, const sn_sealed_parts *parts, const sn_a
     }
     if (status == SN_OK)
         status = sn_sink_write(sink, sn_buffer_bytes(&header), error);
-    if (status == SN_OK)
-        status = sn_safetensors_write_data(sink, parts->tensors, parts->tensor_count, error);
+    for (size_t i = 0; status == SN_OK && i < parts->tensor_count; i++)
+        status = sn_tensor_source_write(sink, source, parts->tensors, i, error);
     if (status == SN_OK && key)
         status = sn_age_writer_finish(writer, error);
     sn_age_writer_free(writer);

@@ -65,11 +65,20 @@ typedef struct {
     size_t tensor_count;
 } sn_sealed_parts;
 
-/* The size in plain. Encrypted, it is the age header's size plus sn_age_payload_size of this. */
+/* The size in plain, for which no `data` is read. Encrypted, it is the age header's size plus
+ * sn_age_payload_size of this. */
 SN_MUST_USE sn_status sn_sealed_size(size_t *plain_size, const sn_sealed_parts *parts, sn_error *error);
 /* Streams the age payload under `key`, which the age header must precede; with a NULL key, the plain file. */
 SN_MUST_USE sn_status sn_sealed_write(sn_sink sink, const sn_sealed_parts *parts, const sn_age_file_key *key,
                                       sn_error *error);
+
+/* The streaming forms, which take the data from `source` and read no tensor's `data`. The digest asks for the
+ * tensors in the order of their names, and the writer in the order given. Each asks once for each. */
+SN_MUST_USE sn_status sn_sealed_digest_from(sn_digest *out, const sn_tensor *tensors, size_t count,
+                                            sn_tensor_source source, sn_error *error);
+SN_MUST_USE sn_status sn_sealed_write_from(sn_sink sink, const sn_sealed_parts *parts,
+                                           sn_tensor_source source, const sn_age_file_key *key,
+                                           sn_error *error);
 
 /* A parsed file. All zeros is an empty one. */
 typedef struct {

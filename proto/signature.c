@@ -45,40 +45,58 @@ static void hash_sized(crypto_generichash_state *state, sn_bytes bytes)
     crypto_generichash_update(state, bytes.data, bytes.size);
 }
 
-static void hash_tensor(crypto_generichash_state *state, const sn_tensor *tensor)
+static sn_status hash_piece(void *state, sn_bytes piece, sn_error *error)
+{
+    (void)error;
+    crypto_generichash_update(state, piece.data, piece.size);
+    return SN_OK;
+}
+
+/* All that stands before the tensor's data. */
+static void hash_description(crypto_generichash_state *state, const sn_tensor *tensor)
 {
     hash_sized(state, sn_text_bytes(tensor->name));
     hash_sized(state, sn_text_bytes(sn_dtype_name(tensor->dtype)));
     hash_u64(state, (uint64_t)tensor->rank);
     for (int i = 0; i < tensor->rank; i++)
         hash_u64(state, tensor->shape[i]);
-    hash_sized(state, sn_tensor_bytes(tensor));
+    hash_u64(state, sn_tensor_bytes(tensor).size);
 }
 
-static int by_name(const void *left, const void *right)
+static int by_name(const void *left, const void *right, void *tensors)
 {
-    return strcmp(((const sn_tensor *)left)->name, ((const sn_tensor *)right)->name);
+    const sn_tensor *list = tensors;
+    return strcmp(list[*(const size_t *)left].name, list[*(const size_t *)right].name);
+}
+
+sn_status sn_sealed_digest_from(sn_digest *out, const sn_tensor *tensors, size_t count,
+                                sn_tensor_source source, sn_error *error)
+{
+    size_t *order = calloc(count + 1, sizeof *order);
+    if (!order)
+        return sn_fail_memory(error);
+    for (size_t i = 0; i < count; i++)
+        order[i] = i;
+    qsort_r(order, count, sizeof *order, by_name, (void *)tensors);
+
+    crypto_generichash_state state;
+    sn_status status = SN_OK;
+    crypto_generichash_init(&state, NULL, 0, sizeof out->bytes);
+    crypto_generichash_update(&state, (const uint8_t *)TENSORS_DOMAIN, sizeof TENSORS_DOMAIN);
+    hash_u64(&state, count);
+    for (size_t i = 0; status == SN_OK && i < count; i++) {
+        hash_description(&state, &tensors[order[i]]);
+        status = sn_tensor_source_write((sn_sink){hash_piece, &state}, source, tensors, order[i], error);
+    }
+    crypto_generichash_final(&state, out->bytes, sizeof out->bytes);
+    sodium_memzero(&state, sizeof state);
+    free(order);
+    return status;
 }
 
 sn_status sn_sealed_digest(sn_digest *out, const sn_tensor *tensors, size_t count, sn_error *error)
 {
-    sn_tensor *sorted = calloc(count + 1, sizeof *sorted);
-    if (!sorted)
-        return sn_fail_memory(error);
-    for (size_t i = 0; i < count; i++)
-        sorted[i] = tensors[i];
-    qsort(sorted, count, sizeof *sorted, by_name);
-
-    crypto_generichash_state state;
-    crypto_generichash_init(&state, NULL, 0, sizeof out->bytes);
-    crypto_generichash_update(&state, (const uint8_t *)TENSORS_DOMAIN, sizeof TENSORS_DOMAIN);
-    hash_u64(&state, count);
-    for (size_t i = 0; i < count; i++)
-        hash_tensor(&state, &sorted[i]);
-    crypto_generichash_final(&state, out->bytes, sizeof out->bytes);
-    sodium_memzero(&state, sizeof state);
-    free(sorted);
-    return SN_OK;
+    return sn_sealed_digest_from(out, tensors, count, (sn_tensor_source){0}, error);
 }
 
 typedef struct {

@@ -148,11 +148,66 @@ static void damage_is_refused_without_quoting(void **state)
     sn_buffer_free(&plain);
 }
 
+/* Gives the sample's data a byte at a time, with `*surplus` bytes more or fewer than is right. */
+static sn_status trickle(void *surplus, size_t index, sn_sink sink, sn_error *error)
+{
+    sn_bytes data = sn_tensor_bytes(&tensors[index]);
+    sn_status status = SN_OK;
+    for (size_t i = 0; status == SN_OK && i < data.size + *(int *)surplus; i++)
+        status = sn_sink_write(sink, (sn_bytes){data.data + i % data.size, 1}, error);
+    return status;
+}
+
+static void streaming_gives_the_same_bytes(void **state)
+{
+    (void)state;
+    int surplus = 0;
+    sn_tensor_source source = {trickle, &surplus};
+    sn_tensor described[] = {tensors[0], tensors[1]};
+    described[0].data = described[1].data = NULL;
+    sn_signature signature = sign_sample();
+    sn_sealed_parts parts = {sn_text_bytes(MANIFEST), &signature, tensors, COUNT_OF(tensors)};
+    sn_buffer whole = {0}, streamed = {0};
+    sn_digest digest;
+    expect_ok(sn_sealed_write(sn_buffer_sink(&whole), &parts, NULL, &last_error));
+    parts.tensors = described;
+    expect_ok(sn_sealed_write_from(sn_buffer_sink(&streamed), &parts, source, NULL, &last_error));
+    expect_bytes(sn_buffer_bytes(&streamed), sn_buffer_bytes(&whole));
+    expect_ok(sn_sealed_digest_from(&digest, described, 2, source, &last_error));
+    expect_ok(sn_sealed_verify(&signature, parts.manifest_text, &digest, &last_error));
+    for (surplus = -1; surplus <= 1; surplus += 2) {
+        assert_int_equal(sn_sealed_digest_from(&digest, described, 2, source, &last_error), SN_INTERNAL);
+        assert_int_equal(sn_sealed_write_from(sn_buffer_sink(&streamed), &parts, source, NULL, &last_error),
+                         SN_INTERNAL);
+    }
+    sn_buffer_free(&whole);
+    sn_buffer_free(&streamed);
+}
+
+/* 2048 separable layers with batchnorm, Adam's moments and gradients have 57,344 tensors. */
+static void the_most_tensors_with_the_longest_names_fit(void **state)
+{
+    (void)state;
+    _Static_assert(SN_MAX_TENSORS >= 2048 * 2 * (3 * 4 + 2), "the deepest network can be saved");
+    sn_tensor *list = check_alloc(SN_MAX_TENSORS + 1, sizeof *list);
+    for (int i = 0; i <= SN_MAX_TENSORS; i++) {
+        list[i] = (sn_tensor){"", SN_F32, 4, {1, 1, 1, 1}, 1, tensors[0].data, false};
+        snprintf(list[i].name, sizeof list[i].name, "%0*d", SN_MAX_TENSOR_NAME - 1, i);
+    }
+    expect_ok(reopen(MANIFEST, NULL, list, SN_MAX_TENSORS));
+    size_t size;
+    sn_sealed_parts parts = {sn_text_bytes(MANIFEST), NULL, list, SN_MAX_TENSORS + 1};
+    expect_error(sn_sealed_size(&size, &parts, &last_error), "too_large", "at most");
+    free(list);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(format_1_still_opens),
         cmocka_unit_test(a_file_sealed_in_pieces_opens),
+        cmocka_unit_test(streaming_gives_the_same_bytes),
+        cmocka_unit_test(the_most_tensors_with_the_longest_names_fit),
         cmocka_unit_test(the_signature_covers_all_but_the_order),
         cmocka_unit_test(manifests_are_checked_even_unsigned),
         cmocka_unit_test(damage_is_refused_without_quoting),
