@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "server/common/system.h"
@@ -13,9 +14,10 @@ static sn_status map(sn_region *region, int seals, sn_error *error)
 {
     int present = fcntl(region->fd, F_GET_SEALS);
     bool frozen = seals == FILE_SEALS;
-    struct stat file;
+    struct stat file = {0};
 
-    if (present < 0 || (present & seals) != seals || fstat(region->fd, &file) != 0)
+    /* The C library's fstat may use a call that also takes paths, which the sandbox refuses. */
+    if (present < 0 || (present & seals) != seals || syscall(SYS_fstat, region->fd, &file) != 0)
         return sn_fail(error, SN_INTERNAL, "bad_message", NULL, "shared memory lacks its seals");
     if (file.st_size == 0)
         return SN_OK;

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "proto/fields.h"
 #include "server/common/log.h"
 
 void sn_fd_close(int *fd)
@@ -49,8 +50,12 @@ bool sn_process_start(const char *name)
 {
     sn_log_start(name);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sn_json_wipe_on_free();
     json_object_seed(0);
-    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) != 0 || sodium_init() < 0) {
+    /* Not dumpable also means not traceable by the same account. `exec` undoes it, so each program asks. */
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0 ||
+        sodium_init() < 0) {
         sn_log("cannot turn off core dumps, or cannot start libsodium");
         return false;
     }
