@@ -42,6 +42,8 @@ static enum MHD_Result on_headers(exchange *self, sn_front *front, struct MHD_Co
             sn_is_media_type(header(connection, MHD_HTTP_HEADER_CONTENT_TYPE), SN_MEDIA_SAFETENSORS),
     };
 
+    if (front->tls.checks_clients && sn_tls_client_expiry(connection) < time(NULL))
+        return MHD_NO;
     self->status = sn_request_admit(&self->request, front, &head, &self->error);
     /* A response queued now skips the body, at the price of the connection. */
     self->left_body_unread =
@@ -119,6 +121,14 @@ static void complete(void *unused, struct MHD_Connection *connection, void **con
     *context = NULL;
 }
 
+static void on_connection(void *front, struct MHD_Connection *connection, void **context,
+                          enum MHD_ConnectionNotificationCode event)
+{
+    (void)context;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED && ((sn_front *)front)->tls.checks_clients)
+        sn_tls_require_certificate(connection);
+}
+
 /* Routes are matched as sent: decoding would let "%2F" and "%00" change a path. */
 static size_t keep_escapes(void *unused, struct MHD_Connection *connection, char *text)
 {
@@ -131,7 +141,8 @@ sn_status sn_http_start(struct MHD_Daemon **out, sn_front *front, int listener, 
 {
     /* clang-format off */
     *out = MHD_start_daemon(
-        MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL | MHD_USE_ITC,
+        MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL | MHD_USE_ITC |
+            (front->tls.on ? MHD_USE_TLS : 0),
         0, NULL, NULL, handle, front,
         MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)SN_MAX_CONNECTIONS,
@@ -140,6 +151,8 @@ sn_status sn_http_start(struct MHD_Daemon **out, sn_front *front, int listener, 
         MHD_OPTION_NOTIFY_COMPLETED, complete, NULL,
         MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, front,
+        MHD_OPTION_ARRAY, front->tls.options,
         MHD_OPTION_END);
     /* clang-format on */
     return *out ? SN_OK

@@ -47,8 +47,8 @@ sn_status sn_keeper_authorize(sn_keeper_link *keeper, sn_cached_grant *out, cons
 {
     sn_cached_grant fresh = {.revocations = revocations(keeper)};
 
-    crypto_generichash(fresh.caller_hash, sizeof fresh.caller_hash, (const uint8_t *)caller, sizeof *caller,
-                       NULL, 0);
+    crypto_generichash(fresh.caller_hash, sizeof fresh.caller_hash, (const uint8_t *)caller,
+                       offsetof(sn_caller, item), NULL, 0);
     sn_cached_grant *cached =
         &keeper->grants[(fresh.caller_hash[0] << 8 | fresh.caller_hash[1]) % SN_GRANT_CACHE_SIZE];
 

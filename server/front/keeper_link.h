@@ -21,7 +21,7 @@ typedef struct {
     sn_cached_grant grants[SN_GRANT_CACHE_SIZE];
 } sn_keeper_link;
 
-/* Sends `request` with the caller as its note. Clear `reply`, which starts empty, afterwards. */
+/* Sends `request` with the caller as its note. `reply` is NULL, or starts empty and is cleared afterwards. */
 SN_MUST_USE sn_status sn_keeper_call(sn_keeper_link *keeper, const sn_caller *caller, sn_outgoing request,
                                      sn_message *reply, sn_error *error);
 

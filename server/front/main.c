@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include "server/common/log.h"
+#include "server/common/sandbox.h"
 #include "server/common/system.h"
 #include "server/front/http.h"
 
@@ -16,13 +17,17 @@ static sn_status start(struct MHD_Daemon **server, sn_front *front, sn_message *
     front->links.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (epoll_ctl(front->links.epoll_fd, EPOLL_CTL_ADD, SN_KEEPER_FD, &dismissal) != 0)
         return sn_fail_system(error, "watch the keeper");
-    sn_status status =
-        sn_region_map_window(&front->keeper.board, sn_fd_take(&request->fds[SN_FD_WINDOW]), error);
-    if (status != SN_OK)
-        return status;
+    front->tls = sn_front_tls_of(request->body.fields);
+    sn_status status = sn_message_note(&front->setup, sizeof front->setup, request, error);
+    if (status == SN_OK)
+        status = sn_region_map_window(&front->keeper.board, sn_fd_take(&request->fds[SN_FD_WINDOW]), error);
+    if (status == SN_OK)
+        status = sn_sandbox_front(front->setup.weak_sandbox, error);
 
     /* Answered first, or the call of a caller who waits in the backlog could overtake it. */
-    sn_answer(&front->keeper.channel, SN_OK, (sn_outgoing){0}, error);
+    sn_answer(&front->keeper.channel, status, (sn_outgoing){0}, error);
+    if (status != SN_OK)
+        return status;
     return sn_http_start(server, front, sn_fd_take(&request->fds[SN_FD_SOCKET]), error);
 }
 

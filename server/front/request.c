@@ -16,12 +16,31 @@ static sn_status check_size(const sn_request *request, uint64_t size, sn_error *
                    "this route takes a body of at most %" PRIu64 " bytes", info_of(request)->body_limit);
 }
 
+/* The keeper logs its own failure, which changes nothing for the caller: the call is over. */
+static void tell_keeper(const sn_request *request, sn_message_kind kind, sn_status outcome)
+{
+    sn_outgoing message = {.kind = kind, .command = request->route.command};
+    sn_caller caller = request->caller;
+    sn_error error;
+
+    caller.status = outcome;
+    sn_status ignored = sn_keeper_call(&request->front->keeper, &caller, message, NULL, &error);
+    (void)ignored;
+    sodium_memzero(&caller, sizeof caller);
+}
+
 static sn_status authorize(sn_request *request, sn_error *error)
 {
-    sn_status status = sn_keeper_authorize(&request->front->keeper, &request->grant, &request->caller, error);
+    return sn_keeper_authorize(&request->front->keeper, &request->grant, &request->caller, error);
+}
 
-    return status == SN_OK ? sn_command_admit(request->route.command, request->grant.grant.role, error)
-                           : status;
+static sn_status check_role(const sn_request *request, sn_error *error)
+{
+    sn_status status = sn_command_admit(request->route.command, request->grant.grant.role, error);
+
+    if (status == SN_FORBIDDEN)
+        tell_keeper(request, SN_MSG_REPORT, status);
+    return status;
 }
 
 static sn_status check_token(sn_request *request, const char *token, sn_error *error)
@@ -30,7 +49,9 @@ static sn_status check_token(sn_request *request, const char *token, sn_error *e
         return sn_command_admit(request->route.command, SN_ROLE_STRANGER, error);
     memcpy(request->caller.token, token, strlen(token));
     memcpy(request->caller.session, request->route.id, strlen(request->route.id));
-    return authorize(request, error);
+    memcpy(request->caller.item, request->route.item, strlen(request->route.item));
+    sn_status status = authorize(request, error);
+    return status == SN_OK ? check_role(request, error) : status;
 }
 
 /* A deletion jumps the queue, so that it can end a call that would never return. */
@@ -71,13 +92,32 @@ sn_status sn_request_receive(sn_request *request, sn_bytes piece, sn_error *erro
     return status == SN_OK ? sn_upload_append(&request->upload, piece, error) : status;
 }
 
+static sn_status call_worker(sn_request *request, sn_outgoing message, sn_error *error)
+{
+    /* The token may have been revoked while the body came, or while the call waited. */
+    sn_status status =
+        sn_grant_is_current(&request->front->keeper, &request->grant) ? SN_OK : authorize(request, error);
+
+    if (status != SN_OK)
+        return status;
+    status = sn_visit_call(&request->visit, &request->caller, message, &request->reply, error);
+
+    /* Read as a byte, since a worker may send any. */
+    sn_bytes outcome = request->reply.note;
+    if (status == SN_OK && outcome.size == sizeof(sn_outcome) &&
+        outcome.data[offsetof(sn_outcome, wants_checkpoint)])
+        tell_keeper(request, SN_MSG_SETTLE, SN_OK);
+    if (info_of(request)->audited || status == SN_FORBIDDEN)
+        tell_keeper(request, SN_MSG_REPORT, status);
+    return status;
+}
+
 static sn_status forward(sn_request *request, const sn_body *body, sn_error *error)
 {
     sn_outgoing message = {.kind = SN_MSG_COMMAND,
                            .command = request->route.command,
                            .body = body,
                            .file = &request->upload.file};
-    sn_status status = SN_OK;
 
     switch (info_of(request)->answerer) {
     case SN_BY_FRONT:
@@ -86,12 +126,7 @@ static sn_status forward(sn_request *request, const sn_body *body, sn_error *err
     case SN_BY_KEEPER:
         return sn_keeper_call(&request->front->keeper, &request->caller, message, &request->reply, error);
     default:
-        /* The token may have been revoked while the body came, or while the call waited. */
-        if (!sn_grant_is_current(&request->front->keeper, &request->grant))
-            status = authorize(request, error);
-        if (status != SN_OK)
-            return status;
-        return sn_visit_call(&request->visit, &request->caller, message, &request->reply, error);
+        return call_worker(request, message, error);
     }
 }
 

@@ -2,9 +2,12 @@
 #ifndef SN_FRONT_REQUEST_H
 #define SN_FRONT_REQUEST_H
 
+#include "server/front/tls.h"
 #include "server/front/upload.h"
 
 typedef struct {
+    sn_front_setup setup;
+    sn_front_tls tls;
     sn_keeper_link keeper;
     sn_links links;
 } sn_front;

@@ -8,6 +8,8 @@
 
 #include "server/common/system.h"
 
+enum { MAX_DELIVERIES = 8 };
+
 struct sn_line {
     sn_channel channel;
     size_t holders; /* its link, and visits */
@@ -202,21 +204,33 @@ static sn_status send_request(sn_visit *visit, sn_outgoing *request, sn_error *e
     return sn_send(&visit->line->channel, request, error);
 }
 
-sn_status sn_visit_call(sn_visit *visit, const sn_caller *caller, sn_outgoing request, sn_message *reply,
-                        sn_error *error)
+/* A request that no worker has received can safely go to the session's next one, and that one too may be
+ * parked before it is reached. */
+static sn_status deliver(sn_visit *visit, const sn_caller *caller, sn_outgoing *request, sn_error *error)
 {
-    sn_status status = SN_UNAVAILABLE;
-    sn_error cause;
+    sn_status status = SN_OK;
 
     pthread_mutex_lock(&visit->links->lock);
     visit->line = hold(*line_for(visit));
     pthread_mutex_unlock(&visit->links->lock);
 
-    if (visit->line && !visit->line->channel.broken)
-        status = send_request(visit, &request, error);
-    /* A request that no worker has received can safely go to the session's next one. */
-    if ((!visit->line || visit->line->channel.broken) && (status = reconnect(visit, caller, error)) == SN_OK)
-        status = send_request(visit, &request, error);
+    for (int tries = 0; tries < MAX_DELIVERIES; tries++) {
+        if ((!visit->line || visit->line->channel.broken) &&
+            (status = reconnect(visit, caller, error)) != SN_OK)
+            break;
+        status = send_request(visit, request, error);
+        if (status == SN_OK || !visit->line->channel.broken)
+            break;
+    }
+    return status;
+}
+
+sn_status sn_visit_call(sn_visit *visit, const sn_caller *caller, sn_outgoing request, sn_message *reply,
+                        sn_error *error)
+{
+    sn_error cause;
+    sn_status status = deliver(visit, caller, &request, error);
+
     if (status == SN_OK)
         status = sn_receive_reply(&visit->line->channel, reply, error);
     if (!visit->line)
