@@ -1,7 +1,9 @@
 #include "server/common/channel.h"
 
+#include <fcntl.h>
 #include <sodium.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "server/common/system.h"
 
@@ -101,11 +103,32 @@ static sn_status send_packet(sn_channel *channel, sn_header *header, sn_bytes no
 
 static sn_status write_own_file(sn_region *file, const sn_payload *payload, sn_error *error)
 {
-    sn_status status = sn_region_new_file(file, error);
+    sn_status status = sn_payload_write(sn_fd_sink(&file->fd), payload, error);
 
-    if (status == SN_OK)
-        status = sn_payload_write(sn_fd_sink(&file->fd), payload, error);
     return status == SN_OK ? sn_region_freeze(file, error) : status;
+}
+
+static sn_status open_pipe(int *reading, int *writing, size_t size, sn_error *error)
+{
+    int ends[2];
+
+    if (size > SN_MAX_MODEL_BODY)
+        return sn_fail(error, SN_TOO_LARGE, "too_large", NULL, "the reply would take more than %zu bytes",
+                       (size_t)SN_MAX_MODEL_BODY);
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return sn_fail_system(error, "make a pipe");
+    *reading = ends[0];
+    *writing = ends[1];
+    return SN_OK;
+}
+
+/* Writing fails only once the receiver has given the message up, so it must not be told of that again. */
+static void fill_pipe(int writing, const sn_payload *payload)
+{
+    sn_error ignored;
+    sn_status status = sn_payload_write(sn_fd_sink(&writing), payload, &ignored);
+
+    (void)status;
 }
 
 sn_status sn_send(sn_channel *channel, const sn_outgoing *message, sn_error *error)
@@ -113,7 +136,8 @@ sn_status sn_send(sn_channel *channel, const sn_outgoing *message, sn_error *err
     uint8_t small[SN_MAX_PACKET];
     size_t small_size = 0;
     sn_payload payload = {.body = message->body, .window = &channel->window, .file = message->file};
-    sn_region own_file = {0};
+    sn_region own_file = {0}; /* or a pipe's reading end */
+    int own_pipe = 0;
     sn_header header = {.kind = message->kind,
                         .command = message->command,
                         .note_size = message->note.size,
@@ -130,9 +154,12 @@ sn_status sn_send(sn_channel *channel, const sn_outgoing *message, sn_error *err
         header.carrier = SN_PAYLOAD_IN_ROOM;
         sn_span room = {use_room(channel, &header), payload.size};
         status = sn_payload_write(sn_span_sink(&room), &payload, error);
-    } else {
+    } else if (sn_region_new_file(&own_file, &(sn_error){0}) == SN_OK) {
         header.carrier = SN_PAYLOAD_IN_OWN_FILE;
         status = write_own_file(&own_file, &payload, error);
+    } else {
+        header.carrier = SN_PAYLOAD_IN_PIPE;
+        status = open_pipe(&own_file.fd, &own_pipe, payload.size, error);
     }
     if (status == SN_OK) {
         const int fds[SN_FD_COUNT] = {[SN_FD_PAYLOAD] = own_file.fd,
@@ -145,6 +172,9 @@ sn_status sn_send(sn_channel *channel, const sn_outgoing *message, sn_error *err
 done:
     sodium_memzero(small, small_size);
     sn_region_free(&own_file);
+    if (status == SN_OK && own_pipe)
+        fill_pipe(own_pipe, &payload);
+    sn_fd_close(&own_pipe);
     sn_buffer_free(&payload.fields);
     return status;
 }
@@ -228,9 +258,29 @@ static bool is_well_framed(const sn_header *header, const sn_message *message, s
                header->payload_size <= header->room.size;
     case SN_PAYLOAD_IN_OWN_FILE:
         return has_own_file && rest == 0;
+    case SN_PAYLOAD_IN_PIPE:
+        return has_own_file && rest == 0 && header->payload_size <= SN_MAX_MODEL_BODY;
     default:
         return false;
     }
+}
+
+/* Closes the pipe whatever happens, which frees the sender. */
+static sn_status drain_pipe(sn_channel *channel, size_t left, sn_message *out, sn_error *error)
+{
+    sn_status status = sn_region_new_file(&out->payload, error);
+
+    while (status == SN_OK && left > 0) {
+        ssize_t moved = splice(out->fds[SN_FD_PAYLOAD], NULL, out->payload.fd, NULL, left, 0);
+        if (moved > 0)
+            left -= moved;
+        else if (moved == 0)
+            status = fail_gone(channel, error);
+        else if (errno != EINTR)
+            status = sn_fail_system(error, "receive a message");
+    }
+    sn_fd_close(&out->fds[SN_FD_PAYLOAD]);
+    return status == SN_OK ? sn_region_freeze(&out->payload, error) : status;
 }
 
 static sn_status read_body(sn_channel *channel, const sn_header *header, sn_message *out, sn_error *error)
@@ -242,6 +292,9 @@ static sn_status read_body(sn_channel *channel, const sn_header *header, sn_mess
         payload.data = use_room(channel, header);
     } else if (header->carrier == SN_PAYLOAD_IN_OWN_FILE) {
         status = sn_region_map_file(&out->payload, sn_fd_take(&out->fds[SN_FD_PAYLOAD]), error);
+        payload = sn_region_bytes(&out->payload);
+    } else if (header->carrier == SN_PAYLOAD_IN_PIPE) {
+        status = drain_pipe(channel, header->payload_size, out, error);
         payload = sn_region_bytes(&out->payload);
     }
     if (status == SN_OK && out->fds[SN_FD_FILE])

@@ -1,6 +1,7 @@
 /* Messages between two processes that distrust each other. A message is one packet: a header, a note (a small
  * struct from protocol.h), and descriptors. Its body rides in the packet if small, else in the channel's
- * window, else in a frozen file of its own. */
+ * window, else in a frozen file of its own. A worker may make no file, since one would hold memory past its
+ * cap, so it sends such a body through a pipe and the receiver makes the file. */
 #ifndef SN_COMMON_CHANNEL_H
 #define SN_COMMON_CHANNEL_H
 
@@ -23,7 +24,12 @@ typedef struct {
     uint64_t offset, size;
 } sn_room;
 
-typedef enum { SN_PAYLOAD_IN_PACKET, SN_PAYLOAD_IN_ROOM, SN_PAYLOAD_IN_OWN_FILE } sn_payload_carrier;
+typedef enum {
+    SN_PAYLOAD_IN_PACKET,
+    SN_PAYLOAD_IN_ROOM,
+    SN_PAYLOAD_IN_OWN_FILE,
+    SN_PAYLOAD_IN_PIPE
+} sn_payload_carrier;
 
 typedef struct {
     uint32_t kind, command;

@@ -23,6 +23,9 @@ static sn_status map(sn_region *region, int seals, sn_error *error)
         return SN_OK;
     void *data = mmap(NULL, file.st_size, frozen ? PROT_READ : PROT_READ | PROT_WRITE,
                       frozen ? MAP_PRIVATE : MAP_SHARED, region->fd, 0);
+    if (data == MAP_FAILED && errno == ENOMEM && frozen)
+        return sn_fail(error, SN_TOO_LARGE, "too_large", NULL,
+                       "a body of %lld bytes does not fit in the session's memory", (long long)file.st_size);
     if (data == MAP_FAILED)
         return sn_fail_system(error, "map shared memory");
     region->data = data;

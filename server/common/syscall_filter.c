@@ -45,8 +45,7 @@ static void add_calls(rules *self, uint32_t action, const int *calls, size_t cou
 
 static void allow_memory(rules *self)
 {
-    ALLOW(self, SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(mlock), SCMP_SYS(munlock),
-          SCMP_SYS(memfd_create));
+    ALLOW(self, SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(mlock), SCMP_SYS(munlock));
     /* Shared anonymous memory would outlive its mapping, and so escape the cap on the address space. */
     ALLOW_IF(self, mmap, LACKS(2, PROT_EXEC), LACKS(3, MAP_SHARED));
     ALLOW_IF(self, mmap, LACKS(2, PROT_EXEC), BITS(3, MAP_SHARED | MAP_ANONYMOUS, MAP_SHARED));
@@ -71,7 +70,7 @@ static void allow_running(rules *self)
 static void allow_messages(rules *self)
 {
     ALLOW(self, SCMP_SYS(recvmsg), SCMP_SYS(write), SCMP_SYS(writev), SCMP_SYS(fstat), SCMP_SYS(poll),
-          SCMP_SYS(ppoll), SCMP_SYS(shutdown), SCMP_SYS(close));
+          SCMP_SYS(ppoll), SCMP_SYS(shutdown), SCMP_SYS(pipe2), SCMP_SYS(close));
     ALLOW_IF(self, sendmsg, LACKS(2, MSG_FASTOPEN)); /* which is `connect` by another name */
 }
 
@@ -97,7 +96,8 @@ static void allow_serving(rules *self)
           SCMP_SYS(getsockopt), SCMP_SYS(setsockopt), SCMP_SYS(recvfrom), SCMP_SYS(read), SCMP_SYS(lseek),
           SCMP_SYS(ftruncate), SCMP_SYS(fallocate), SCMP_SYS(getrusage));
     ALLOW(self, SCMP_SYS(epoll_create1), SCMP_SYS(epoll_ctl), SCMP_SYS(epoll_wait), SCMP_SYS(epoll_pwait),
-          SCMP_SYS(eventfd2), SCMP_SYS(pipe2));
+          SCMP_SYS(eventfd2));
+    ALLOW(self, SCMP_SYS(memfd_create), SCMP_SYS(splice), SCMP_SYS(sendfile), SCMP_SYS(pread64));
     ALLOW_IF(self, sendto, LACKS(3, MSG_FASTOPEN));
     /* A pair of datagram sockets could send to any address. */
     ALLOW_IF(self, socketpair, IS(0, AF_UNIX), BITS(1, socket_type, SOCK_SEQPACKET));
@@ -114,8 +114,8 @@ static void allow_sanitizers(rules *self)
 {
     ALLOW(self, SCMP_SYS(open), SCMP_SYS(openat), SCMP_SYS(stat), SCMP_SYS(newfstatat), SCMP_SYS(readlink),
           SCMP_SYS(readlinkat), SCMP_SYS(read), SCMP_SYS(lseek), SCMP_SYS(getdents), SCMP_SYS(getdents64),
-          SCMP_SYS(sigaltstack), SCMP_SYS(getrlimit), SCMP_SYS(getppid), SCMP_SYS(pipe), SCMP_SYS(pipe2),
-          SCMP_SYS(prctl), SCMP_SYS(getuid));
+          SCMP_SYS(sigaltstack), SCMP_SYS(getrlimit), SCMP_SYS(getppid), SCMP_SYS(pipe), SCMP_SYS(prctl),
+          SCMP_SYS(getuid));
     ALLOW_IF(self, prlimit64, IS(0, 0), SCMP_A2(SCMP_CMP_EQ, 0));
     ALLOW_IF(self, fcntl, IS(1, F_SETFD));
     if (SN_CHECKS_LEAKS) {
@@ -146,6 +146,8 @@ sn_status sn_filter_enter(sn_filter filter, sn_error *error)
     refuse_probes(&self);
     if (filter == SN_FILTER_FRONT)
         allow_serving(&self);
+    else /* no limit counts what such a file holds; sn_send then uses a pipe */
+        ANSWER(&self, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(memfd_create));
     if (SN_SANITIZED)
         allow_sanitizers(&self);
     if (self.result == 0)

@@ -24,7 +24,8 @@ int sn_fd_take(int *fd);
 SN_MUST_USE sn_status sn_fd_write(int fd, sn_bytes bytes, sn_error *error);
 sn_sink sn_fd_sink(int *fd);
 
-/* Readies the log and the libraries, and turns off core dumps. False if the process must not go on. */
+/* Readies the log and the libraries, and turns off core dumps and tracing. False if the process must not go
+ * on. */
 SN_MUST_USE bool sn_process_start(const char *name);
 /* The same for the front or a worker, which from now on also dies with the keeper. */
 SN_MUST_USE bool sn_child_start(const char *name);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <glob.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -132,14 +133,17 @@ static const char *terminate(test_daemon *daemon)
     return status == 0 ? NULL : "did not exit with 0";
 }
 
-static _Noreturn void become_daemon(const test_daemon *daemon, const char *program)
+static _Noreturn void become_daemon(const test_daemon *daemon)
 {
+    const char *program = daemon->program;
     const char *argv[6 + TEST_DAEMON_MAX_FLAGS] = {program, "--state-dir", daemon->state_dir, "--listen",
                                                    "127.0.0.1:0"};
     for (size_t i = 0; daemon->flags[i]; i++)
         argv[5 + i] = daemon->flags[i];
     int log = open(daemon->log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     setpgid(0, 0);
+    if (daemon->before_exec)
+        daemon->before_exec();
     prctl(PR_SET_PDEATHSIG, SIGTERM); /* a test that dies leaves nothing running */
     if (log >= 0 && dup2(log, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0)
         execv(program, (char *const *)argv);
@@ -159,11 +163,9 @@ static bool await_listening(test_daemon *daemon)
     return false;
 }
 
-void test_daemon_restart(test_daemon *daemon)
+bool test_daemon_launch(test_daemon *daemon)
 {
-    char program[PATH_MAX], stale_endpoint[PATH_MAX];
-    test_daemon_stop(daemon);
-    test_build_path(program, "sealnetd");
+    char stale_endpoint[PATH_MAX];
     snprintf(stale_endpoint, sizeof stale_endpoint, "%s/endpoint", daemon->state_dir);
     unlink(stale_endpoint);
 
@@ -171,16 +173,23 @@ void test_daemon_restart(test_daemon *daemon)
     pid_t pid = fork();
     assert_true(pid >= 0);
     if (pid == 0)
-        become_daemon(daemon, program);
+        become_daemon(daemon);
     setpgid(pid, pid);
     daemon->pid = pid;
-    if (!await_listening(daemon)) {
-        kill_group(daemon);
-        fail_on(review(daemon, "did not start"));
-    }
+    if (await_listening(daemon))
+        return true;
+    kill_group(daemon);
+    return false;
 }
 
-test_daemon *test_daemon_start(const char *const *flags)
+void test_daemon_restart(test_daemon *daemon)
+{
+    test_daemon_stop(daemon);
+    if (!test_daemon_launch(daemon))
+        fail_on(review(daemon, "did not start"));
+}
+
+test_daemon *test_daemon_new(const char *const *flags)
 {
     test_daemon *daemon = calloc(1, sizeof *daemon);
     if (!daemon)
@@ -194,8 +203,35 @@ test_daemon *test_daemon_start(const char *const *flags)
     assert_non_null(mkdtemp(daemon->folder));
     snprintf(daemon->state_dir, sizeof daemon->state_dir, "%s/state", daemon->folder);
     snprintf(daemon->log_path, sizeof daemon->log_path, "%s/daemon.log", daemon->folder);
+    test_build_path(daemon->program, "sealnetd");
+    return daemon;
+}
+
+test_daemon *test_daemon_start(const char *const *flags)
+{
+    test_daemon *daemon = test_daemon_new(flags);
     test_daemon_restart(daemon);
     return daemon;
+}
+
+size_t test_daemon_children(pid_t *out, size_t room, const test_daemon *daemon, const char *name)
+{
+    glob_t files;
+    size_t count = 0;
+
+    assert_int_equal(glob("/proc/[0-9]*/stat", 0, NULL, &files), 0);
+    for (size_t i = 0; i < files.gl_pathc && count < room; i++) {
+        FILE *file = fopen(files.gl_pathv[i], "re");
+        char line[256];
+        /* "pid (name) state parent ..." */
+        const char *end = file && fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+        if (end && strstr(line, name) && strtol(end + strlen(") S "), NULL, 10) == daemon->pid)
+            out[count++] = (pid_t)strtol(line, NULL, 10);
+        if (file)
+            fclose(file);
+    }
+    globfree(&files);
+    return count;
 }
 
 void test_daemon_stop(test_daemon *daemon)
