@@ -4,6 +4,15 @@
 
 #include "server/common/system.h"
 
+enum { MAX_INQUIRIES = 2 };
+
+sn_status sn_keeper_link_start(sn_keeper_link *keeper, int board_fd, sn_error *error)
+{
+    pthread_mutex_init(&keeper->lock, NULL);
+    sem_init(&keeper->inquiries, 0, MAX_INQUIRIES);
+    return sn_region_map_window(&keeper->board, board_fd, error);
+}
+
 sn_status sn_keeper_call(sn_keeper_link *keeper, const sn_caller *caller, sn_outgoing request,
                          sn_message *reply, sn_error *error)
 {
@@ -42,6 +51,16 @@ static sn_status ask(sn_keeper_link *keeper, sn_grant *out, const sn_caller *cal
     return status;
 }
 
+/* Anyone can make up tokens, so those that were never granted wait here rather than in the keeper. */
+static sn_status inquire(sn_keeper_link *keeper, sn_grant *out, const sn_caller *caller, sn_error *error)
+{
+    while (sem_wait(&keeper->inquiries) != 0)
+        continue;
+    sn_status status = ask(keeper, out, caller, error);
+    sem_post(&keeper->inquiries);
+    return status;
+}
+
 sn_status sn_keeper_authorize(sn_keeper_link *keeper, sn_cached_grant *out, const sn_caller *caller,
                               sn_error *error)
 {
@@ -55,16 +74,17 @@ sn_status sn_keeper_authorize(sn_keeper_link *keeper, sn_cached_grant *out, cons
     pthread_mutex_lock(&keeper->lock);
     *out = *cached;
     pthread_mutex_unlock(&keeper->lock);
-    if (out->revocations == fresh.revocations &&
-        sodium_memcmp(out->caller_hash, fresh.caller_hash, sizeof fresh.caller_hash) == 0)
+    bool is_known = sodium_memcmp(out->caller_hash, fresh.caller_hash, sizeof fresh.caller_hash) == 0;
+    if (is_known && out->revocations == fresh.revocations)
         return SN_OK;
 
-    sn_status status = ask(keeper, &fresh.grant, caller, error);
+    sn_status status = (is_known ? ask : inquire)(keeper, &fresh.grant, caller, error);
     *out = fresh;
-    if (status != SN_OK)
+    if (status != SN_OK && !is_known)
         return status;
+    /* A revoked token becomes unknown again. */
     pthread_mutex_lock(&keeper->lock);
-    *cached = fresh;
+    *cached = status == SN_OK ? fresh : (sn_cached_grant){0};
     pthread_mutex_unlock(&keeper->lock);
-    return SN_OK;
+    return status;
 }

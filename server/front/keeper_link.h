@@ -3,10 +3,11 @@
 #define SN_FRONT_KEEPER_LINK_H
 
 #include <pthread.h>
+#include <semaphore.h>
 
 #include "server/common/channel.h"
 
-enum { SN_GRANT_CACHE_SIZE = 4096 };
+enum { SN_GRANT_CACHE_SIZE = 16384 };
 
 typedef struct {
     uint8_t caller_hash[32];
@@ -17,9 +18,13 @@ typedef struct {
 typedef struct {
     sn_channel channel;
     sn_region board; /* an sn_board */
+    sem_t inquiries; /* how many more unknown tokens may be put to the keeper now */
     pthread_mutex_t lock;
     sn_cached_grant grants[SN_GRANT_CACHE_SIZE];
 } sn_keeper_link;
+
+/* Readies all but the channel. Takes over `board_fd`. */
+SN_MUST_USE sn_status sn_keeper_link_start(sn_keeper_link *keeper, int board_fd, sn_error *error);
 
 /* Sends `request` with the caller as its note. `reply` is NULL, or starts empty and is cleared afterwards. */
 SN_MUST_USE sn_status sn_keeper_call(sn_keeper_link *keeper, const sn_caller *caller, sn_outgoing request,

@@ -7,22 +7,41 @@
 #include "server/common/system.h"
 #include "server/front/http.h"
 
-static sn_status start(struct MHD_Daemon **server, sn_front *front, sn_message *request, sn_error *error)
+/* What wakes the main thread. Lower numbers are buckets of the links. */
+enum { EVENT_DISMISSAL = SN_TABLE_BUCKETS, EVENT_DEADLINE };
+
+static bool watch_for(const sn_front *front, int fd, uint32_t event)
 {
-    struct epoll_event dismissal = {.events = EPOLLIN, .data.fd = SN_KEEPER_FD};
+    return epoll_ctl(front->links.epoll_fd, EPOLL_CTL_ADD, fd,
+                     &(struct epoll_event){.events = EPOLLIN, .data.u32 = event}) == 0;
+}
+
+static sn_status prepare(sn_front *front, sn_message *request, sn_error *error)
+{
+    sn_front_setup setup;
+    sn_status status;
 
     if (request->kind != SN_MSG_LISTEN)
         return sn_fail_message(error);
-    front->links.keeper = &front->keeper;
-    front->links.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (epoll_ctl(front->links.epoll_fd, EPOLL_CTL_ADD, SN_KEEPER_FD, &dismissal) != 0)
-        return sn_fail_system(error, "watch the keeper");
     front->tls = sn_front_tls_of(request->body.fields);
-    sn_status status = sn_message_note(&front->setup, sizeof front->setup, request, error);
-    if (status == SN_OK)
-        status = sn_region_map_window(&front->keeper.board, sn_fd_take(&request->fds[SN_FD_WINDOW]), error);
-    if (status == SN_OK)
-        status = sn_sandbox_front(front->setup.weak_sandbox, error);
+    if ((status = sn_message_note(&setup, sizeof setup, request, error)) != SN_OK ||
+        (status = sn_keeper_link_start(&front->keeper, sn_fd_take(&request->fds[SN_FD_WINDOW]), error)) !=
+            SN_OK ||
+        (status = sn_connections_start(&front->connections, &setup, !front->tls.on, error)) != SN_OK ||
+        (status = sn_links_start(&front->links, &front->keeper, setup.connections, error)) != SN_OK)
+        return status;
+    front->accounts = (sn_accounts){.lock = PTHREAD_MUTEX_INITIALIZER, .memory_limit = setup.body_memory};
+    if (!watch_for(front, SN_KEEPER_FD, EVENT_DISMISSAL) ||
+        !watch_for(front, front->connections.wake_fd, EVENT_DEADLINE))
+        return sn_fail_system(error, "watch the keeper");
+    if ((status = sn_tls_check(&front->tls, error)) != SN_OK)
+        return status;
+    return sn_sandbox_front(setup.weak_sandbox, error);
+}
+
+static sn_status start(struct MHD_Daemon **server, sn_front *front, sn_message *request, sn_error *error)
+{
+    sn_status status = prepare(front, request, error);
 
     /* Answered first, or the call of a caller who waits in the backlog could overtake it. */
     sn_answer(&front->keeper.channel, status, (sn_outgoing){0}, error);
@@ -36,14 +55,17 @@ static void watch(sn_front *front)
 {
     for (;;) {
         struct epoll_event events[64];
-        int count = epoll_wait(front->links.epoll_fd, events, sizeof events / sizeof *events, -1);
+        int count = epoll_wait(front->links.epoll_fd, events, sizeof events / sizeof *events,
+                               sn_connections_expire(&front->connections));
 
         if (count < 0 && errno != EINTR)
             return;
-        for (int i = 0; i < count; i++)
-            if (events[i].data.fd == SN_KEEPER_FD)
+        for (int i = 0; i < count; i++) {
+            if (events[i].data.u32 == EVENT_DISMISSAL)
                 return;
-        sn_links_sweep(&front->links, false);
+            if (events[i].data.u32 < SN_TABLE_BUCKETS)
+                sn_links_sweep(&front->links, events[i].data.u32);
+        }
     }
 }
 
@@ -57,9 +79,6 @@ int main(void)
     if (!sn_child_start("front"))
         return EXIT_FAILURE;
     front.keeper.channel.fd = SN_KEEPER_FD;
-    pthread_mutex_init(&front.keeper.lock, NULL);
-    pthread_mutex_init(&front.links.lock, NULL);
-
     sn_status status = sn_receive(&front.keeper.channel, &request, &error);
     if (status == SN_OK)
         status = start(&server, &front, &request, &error);
@@ -70,6 +89,5 @@ int main(void)
     }
     watch(&front);
     MHD_stop_daemon(server);
-    sn_links_sweep(&front.links, true);
     return EXIT_SUCCESS;
 }

@@ -8,10 +8,10 @@ static const sn_command_info *info_of(const sn_request *request)
     return sn_command_describe(request->route.command);
 }
 
-static sn_status check_size(const sn_request *request, uint64_t size, sn_error *error)
+static sn_status make_room(sn_request *request, uint64_t size, sn_error *error)
 {
     if (size <= info_of(request)->body_limit)
-        return SN_OK;
+        return sn_charge_raise(&request->charge, sn_upload_receiving_cost(&request->upload, size), error);
     return sn_fail(error, SN_TOO_LARGE, "body_too_large", NULL,
                    "this route takes a body of at most %" PRIu64 " bytes", info_of(request)->body_limit);
 }
@@ -51,6 +51,8 @@ static sn_status check_token(sn_request *request, const char *token, sn_error *e
     memcpy(request->caller.session, request->route.id, strlen(request->route.id));
     memcpy(request->caller.item, request->route.item, strlen(request->route.item));
     sn_status status = authorize(request, error);
+    if (status == SN_OK)
+        status = sn_charge_begin(&request->charge, &request->front->accounts, &request->grant.grant, error);
     return status == SN_OK ? check_role(request, error) : status;
 }
 
@@ -66,8 +68,7 @@ sn_status sn_request_admit(sn_request *request, sn_front *front, const sn_reques
 
     request->front = front;
     if ((status = sn_command_route(&request->route, head->method, head->path, error)) != SN_OK ||
-        (status = check_token(request, head->token, error)) != SN_OK ||
-        (status = check_size(request, head->length, error)) != SN_OK)
+        (status = check_token(request, head->token, error)) != SN_OK)
         return status;
 
     const sn_command_info *info = info_of(request);
@@ -75,8 +76,8 @@ sn_status sn_request_admit(sn_request *request, sn_front *front, const sn_reques
         request->upload.encoding = SN_ENCODING_FILE;
     else if (head->is_safetensors)
         request->upload.encoding = SN_ENCODING_SAFETENSORS;
-    if (!takes_turn(request))
-        return SN_OK;
+    if ((status = make_room(request, head->length, error)) != SN_OK || !takes_turn(request))
+        return status;
 
     status = sn_visit_begin(&request->visit, &front->links, request->route.id, request->grant.grant.role,
                             info->answerer == SN_BY_WORKER, error);
@@ -85,9 +86,14 @@ sn_status sn_request_admit(sn_request *request, sn_front *front, const sn_reques
     return status;
 }
 
+const char *sn_request_key(const sn_request *request)
+{
+    return request->charge.account ? request->grant.grant.key : NULL;
+}
+
 sn_status sn_request_receive(sn_request *request, sn_bytes piece, sn_error *error)
 {
-    sn_status status = check_size(request, request->upload.size + piece.size, error);
+    sn_status status = make_room(request, request->upload.size + piece.size, error);
 
     return status == SN_OK ? sn_upload_append(&request->upload, piece, error) : status;
 }
@@ -130,18 +136,28 @@ static sn_status forward(sn_request *request, const sn_body *body, sn_error *err
     }
 }
 
-sn_status sn_request_run(sn_request *request, sn_error *error)
+static sn_status forward_in_turn(sn_request *request, const sn_body *body, sn_error *error)
 {
-    sn_body body = {0};
-    sn_status status = sn_upload_decode(&request->upload, &body, request->route.command, error);
+    sn_status status = sn_visit_take_turn(&request->visit, error);
 
     if (status != SN_OK)
         return status;
-    if (takes_turn(request))
-        sn_visit_take_turn(&request->visit);
-    status = forward(request, &body, error);
-    if (takes_turn(request))
-        sn_visit_pass_turn(&request->visit);
+    status = forward(request, body, error);
+    sn_visit_pass_turn(&request->visit);
+    return status;
+}
+
+sn_status sn_request_run(sn_request *request, sn_error *error)
+{
+    sn_body body = {0};
+    uint64_t cost;
+    sn_status status;
+
+    if ((status = sn_upload_finish(&request->upload, &cost, error)) != SN_OK ||
+        (status = sn_charge_raise(&request->charge, cost, error)) != SN_OK ||
+        (status = sn_upload_decode(&request->upload, &body, request->route.command, error)) != SN_OK)
+        return status;
+    status = (takes_turn(request) ? forward_in_turn : forward)(request, &body, error);
     sn_body_clear(&body);
     return status;
 }
@@ -151,5 +167,6 @@ void sn_request_clear(sn_request *request)
     sn_message_clear(&request->reply);
     sn_upload_free(&request->upload);
     sn_visit_end(&request->visit);
+    sn_charge_end(&request->charge);
     sodium_memzero(&request->caller, sizeof request->caller);
 }

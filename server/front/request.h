@@ -2,14 +2,17 @@
 #ifndef SN_FRONT_REQUEST_H
 #define SN_FRONT_REQUEST_H
 
+#include "server/front/accounts.h"
+#include "server/front/connections.h"
 #include "server/front/tls.h"
 #include "server/front/upload.h"
 
 typedef struct {
-    sn_front_setup setup;
     sn_front_tls tls;
     sn_keeper_link keeper;
     sn_links links;
+    sn_accounts accounts;
+    sn_connections connections;
 } sn_front;
 
 typedef struct {
@@ -25,14 +28,17 @@ typedef struct {
     sn_route route;
     sn_caller caller;
     sn_cached_grant grant;
+    sn_charge charge;
     sn_visit visit;
     sn_upload upload;
     sn_message reply; /* its `body`, or its `file` */
 } sn_request;
 
-/* Checks all that can be known before the body: route, token, role and size. */
+/* Checks all that can be known before the body: route, token, rate, role, size, memory and queue. */
 SN_MUST_USE sn_status sn_request_admit(sn_request *request, sn_front *front, const sn_request_head *head,
                                        sn_error *error);
+/* The API key behind its token, or NULL if that has not been found valid. */
+const char *sn_request_key(const sn_request *request);
 SN_MUST_USE sn_status sn_request_receive(sn_request *request, sn_bytes piece, sn_error *error);
 /* Once the whole body is here: has the right process answer, and fills `reply`. */
 SN_MUST_USE sn_status sn_request_run(sn_request *request, sn_error *error);

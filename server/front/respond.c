@@ -4,10 +4,11 @@
 
 #include "proto/codec.h"
 #include "server/common/log.h"
-#include "server/common/system.h"
 #include "server/front/headers.h"
 
 #define MEDIA_FILE "application/octet-stream"
+
+enum { JSON_VALUE_COST = 32 }; /* a number's text, twice while its buffer grows */
 
 static void free_buffer(void *buffer)
 {
@@ -55,20 +56,37 @@ static bool prefers_safetensors(struct MHD_Connection *connection)
     return weight > 0 && weight >= sn_accept_weight(accept, SN_MEDIA_JSON);
 }
 
+/* The reply as it came, and as it will leave. */
+static uint64_t cost_of(const sn_message *reply, bool binary)
+{
+    uint64_t cost = reply->file.size;
+
+    for (size_t i = 0; i < reply->body.tensor_count; i++) {
+        const sn_tensor *tensor = &reply->body.tensors[i];
+        size_t size = sn_tensor_bytes(tensor).size;
+        cost += size + (binary ? size : tensor->count * JSON_VALUE_COST);
+    }
+    return cost;
+}
+
 enum MHD_Result sn_respond(struct MHD_Connection *connection, sn_request *request)
 {
     const sn_command_info *info = sn_command_describe(request->route.command);
     unsigned status = info->creates ? MHD_HTTP_CREATED : MHD_HTTP_OK;
     struct MHD_Response *response;
+    bool binary = prefers_safetensors(connection), repeatable = strcmp(info->method, "GET") == 0;
     sn_error error;
 
+    if (sn_charge_reply(&request->charge, cost_of(&request->reply, binary), repeatable, &error) != SN_OK) {
+        sn_request_clear(request);
+        return sn_respond_error(connection, request, &error);
+    }
     if (info->reply == SN_BODY_FILE) {
-        sn_region *file = &request->reply.file;
-        if ((response = MHD_create_response_from_fd64(file->size, file->fd)))
-            sn_fd_take(&file->fd);
+        /* The mapping lasts as long as the request, which ends after the last byte has gone. */
+        const sn_region *file = &request->reply.file;
+        response = MHD_create_response_from_buffer(file->size, file->data, MHD_RESPMEM_PERSISTENT);
         return queue(connection, status, response, MEDIA_FILE);
     }
-    bool binary = prefers_safetensors(connection);
     if (encode(&response, &request->reply.body, binary, &error) != SN_OK)
         return sn_respond_error(connection, request, &error);
     return queue(connection, status, response, binary ? SN_MEDIA_SAFETENSORS : SN_MEDIA_JSON);
@@ -84,6 +102,12 @@ static void add_advice(struct MHD_Response *response, const sn_request *request,
         MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, "1");
 }
 
+/* Callers can cause these at will, so they must not fill the log. */
+static bool is_overload(const sn_error *error)
+{
+    return strcmp(error->code, "too_many_connections") == 0 || strcmp(error->code, "body_memory_full") == 0;
+}
+
 enum MHD_Result sn_respond_error(struct MHD_Connection *connection, const sn_request *request,
                                  const sn_error *error)
 {
@@ -92,7 +116,7 @@ enum MHD_Result sn_respond_error(struct MHD_Connection *connection, const sn_req
     struct MHD_Response *response = NULL;
     sn_error ignored;
 
-    if (error->status >= SN_INTERNAL)
+    if (error->status >= SN_INTERNAL && !is_overload(error))
         sn_log("%s failed with %d %s", sn_command_describe(request->route.command)->name, error->status,
                error->code);
     if (body.fields && encode(&response, &body, false, &ignored) == SN_OK)

@@ -2,24 +2,45 @@
 
 #include <gnutls/gnutls.h>
 #include <gnutls/x509.h>
+#include <string.h>
 
 #define TLS_1_3_ONLY "NORMAL:-VERS-ALL:+VERS-TLS1.3"
 
-static struct MHD_OptionItem pem_option(enum MHD_OPTION option, const json_t *fields, const char *name)
-{
-    const char *pem = json_string_value(json_object_get(fields, name));
-
-    return (struct MHD_OptionItem){pem ? option : MHD_OPTION_END, 0, (void *)pem};
-}
-
 sn_front_tls sn_front_tls_of(const json_t *fields)
 {
-    return (sn_front_tls){.on = json_object_get(fields, "cert") != NULL,
-                          .checks_clients = json_object_get(fields, "client_ca") != NULL,
-                          .options = {pem_option(MHD_OPTION_HTTPS_MEM_CERT, fields, "cert"),
-                                      pem_option(MHD_OPTION_HTTPS_MEM_KEY, fields, "key"),
-                                      {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_1_3_ONLY},
-                                      pem_option(MHD_OPTION_HTTPS_MEM_TRUST, fields, "client_ca")}};
+    char *cert = (char *)json_string_value(json_object_get(fields, "cert"));
+    char *key = (char *)json_string_value(json_object_get(fields, "key"));
+    char *client_ca = (char *)json_string_value(json_object_get(fields, "client_ca"));
+
+    if (!cert || !key)
+        return (sn_front_tls){.options = {{.option = MHD_OPTION_END}}};
+    return (sn_front_tls){
+        .on = true,
+        .checks_clients = client_ca != NULL,
+        .cert = cert,
+        .key = key,
+        .options = {{MHD_OPTION_HTTPS_MEM_CERT, 0, cert},
+                    {MHD_OPTION_HTTPS_MEM_KEY, 0, key},
+                    {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_1_3_ONLY},
+                    {client_ca ? MHD_OPTION_HTTPS_MEM_TRUST : MHD_OPTION_END, 0, client_ca}}};
+}
+
+sn_status sn_tls_check(const sn_front_tls *tls, sn_error *error)
+{
+    gnutls_certificate_credentials_t trial;
+
+    if (!tls->on)
+        return SN_OK;
+    if (gnutls_certificate_allocate_credentials(&trial) < 0)
+        return sn_fail_memory(error);
+    gnutls_datum_t cert = {(unsigned char *)tls->cert, strlen(tls->cert)};
+    gnutls_datum_t key = {(unsigned char *)tls->key, strlen(tls->key)};
+    int result = gnutls_certificate_set_x509_key_mem(trial, &cert, &key, GNUTLS_X509_FMT_PEM);
+    gnutls_certificate_free_credentials(trial);
+    if (result < 0)
+        return sn_fail(error, SN_INVALID, "bad_tls_file", "--tls-cert", "GnuTLS cannot serve it: %s",
+                       gnutls_strerror(result));
+    return SN_OK;
 }
 
 static gnutls_session_t session_of(struct MHD_Connection *connection)

@@ -2,7 +2,13 @@
 
 #include "proto/codec.h"
 #include "proto/fields.h"
+#include "proto/safetensors.h"
 #include "server/common/system.h"
+
+enum {
+    TENSOR_VALUE_COST = 16, /* an I64, and its copy for the worker */
+    FIELD_VALUE_COST = 256, /* jansson's largest, an empty object */
+};
 
 static sn_status move_to_file(sn_upload *upload, sn_error *error)
 {
@@ -30,6 +36,64 @@ sn_status sn_upload_append(sn_upload *upload, sn_bytes piece, sn_error *error)
     return status;
 }
 
+uint64_t sn_upload_receiving_cost(const sn_upload *upload, uint64_t size)
+{
+    /* A buffer that grows holds its contents twice for a moment. */
+    return upload->encoding == SN_ENCODING_JSON ? 2 * size : size;
+}
+
+static sn_bytes bytes_of(const sn_upload *upload)
+{
+    if (upload->encoding == SN_ENCODING_JSON)
+        return sn_buffer_bytes(&upload->text);
+    return upload->slot ? (sn_bytes){upload->slot->data, upload->size} : sn_region_bytes(&upload->file);
+}
+
+/* At least as many as there are values and names in the JSON. */
+static uint64_t count_values(sn_bytes text)
+{
+    uint64_t count = 1;
+    sn_reader rest = sn_reader_of(text);
+
+    /* In blocks of a fixed size, which compilers turn into vector code. */
+    for (uint8_t block[128]; rest.left > 0;) {
+        uint8_t marks = 0;
+        size_t size = rest.left < sizeof block ? rest.left : sizeof block;
+        memset(block + size, 0, sizeof block - size);
+        if (!sn_take_copy(&rest, size, block))
+            break;
+        for (size_t i = 0; i < sizeof block; i++)
+            marks += (block[i] == ',') | (block[i] == ':') | (block[i] == '[') | (block[i] == '{');
+        count += marks;
+    }
+    return count;
+}
+
+static sn_bytes json_of(const sn_upload *upload)
+{
+    sn_reader file = sn_reader_of(bytes_of(upload));
+    sn_bytes header;
+    uint64_t size;
+
+    if (upload->encoding == SN_ENCODING_JSON)
+        return bytes_of(upload);
+    bool has_header = upload->encoding == SN_ENCODING_SAFETENSORS && sn_take_u64(&file, &size) &&
+                      size <= SN_MAX_HEADER_SIZE && sn_take(&file, size, &header);
+    return has_header ? header : (sn_bytes){0};
+}
+
+sn_status sn_upload_finish(sn_upload *upload, uint64_t *cost, sn_error *error)
+{
+    sn_status status = upload->file.fd ? sn_region_freeze(&upload->file, error) : SN_OK;
+    sn_bytes json = status == SN_OK ? json_of(upload) : (sn_bytes){0};
+    uint64_t values = count_values(json);
+
+    /* Which of them belong to tensors is not known yet, so each counts as both while it could be either. */
+    *cost = upload->size + json.size + values * TENSOR_VALUE_COST +
+            (values < SN_MAX_JSON_VALUES ? values : SN_MAX_JSON_VALUES) * FIELD_VALUE_COST;
+    return status;
+}
+
 sn_status sn_upload_decode(sn_upload *upload, sn_body *out, sn_command command, sn_error *error)
 {
     const sn_command_info *info = sn_command_describe(command);
@@ -37,16 +101,12 @@ sn_status sn_upload_decode(sn_upload *upload, sn_body *out, sn_command command, 
                         .integers =
                             sn_names_find(info->tensor_fields, "labels") >= 0 ? SN_NAMES("labels") : NULL,
                         .all_floats = info->body == SN_BODY_TENSORS};
-    sn_status status = upload->file.fd ? sn_region_freeze(&upload->file, error) : SN_OK;
 
-    if (status != SN_OK || upload->encoding == SN_ENCODING_FILE)
-        return status;
-    if (upload->encoding == SN_ENCODING_SAFETENSORS) {
-        sn_bytes bytes =
-            upload->slot ? (sn_bytes){upload->slot->data, upload->size} : sn_region_bytes(&upload->file);
-        return sn_body_decode_safetensors(out, bytes, &schema, error);
-    }
-    status = sn_body_decode_json(out, sn_buffer_bytes(&upload->text), &schema, error);
+    if (upload->encoding == SN_ENCODING_FILE)
+        return SN_OK;
+    if (upload->encoding == SN_ENCODING_SAFETENSORS)
+        return sn_body_decode_safetensors(out, bytes_of(upload), &schema, error);
+    sn_status status = sn_body_decode_json(out, bytes_of(upload), &schema, error);
     sn_buffer_free(&upload->text);
     return status;
 }

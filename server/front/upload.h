@@ -18,7 +18,11 @@ typedef struct {
 } sn_upload;
 
 SN_MUST_USE sn_status sn_upload_append(sn_upload *upload, sn_bytes piece, sn_error *error);
-/* Fills an empty body, which borrows from the upload. A file stays in `file`, now frozen. */
+/* The most memory that receiving `size` bytes takes. */
+uint64_t sn_upload_receiving_cost(const sn_upload *upload, uint64_t size);
+/* Makes a whole body readable, and gives the most memory that it takes once it is also decoded. */
+SN_MUST_USE sn_status sn_upload_finish(sn_upload *upload, uint64_t *cost, sn_error *error);
+/* Fills an empty body, which borrows from the upload. A file stays in `file`. */
 SN_MUST_USE sn_status sn_upload_decode(sn_upload *upload, sn_body *out, sn_command command, sn_error *error);
 void sn_upload_free(sn_upload *upload);
 

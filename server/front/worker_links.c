@@ -5,10 +5,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 
 #include "server/common/system.h"
 
-enum { MAX_DELIVERIES = 8 };
+enum {
+    MAX_QUEUE = 128,
+    MAX_DELIVERIES = 8,
+    WARM_BYTES = 1 << 20, /* of a slot stay in memory between calls */
+};
 
 struct sn_line {
     sn_channel channel;
@@ -29,11 +34,8 @@ struct sn_link {
 
 static sn_link **place_of(sn_links *links, const char *session)
 {
-    size_t hash = 0;
+    sn_link **place = &links->buckets[sn_table_bucket(session)];
 
-    for (const char *c = session; *c; c++)
-        hash = hash * 31 + (unsigned char)*c;
-    sn_link **place = &links->buckets[hash % SN_LINK_BUCKETS];
     while (*place && strcmp((*place)->session, session) != 0)
         place = &(*place)->next;
     return place;
@@ -94,6 +96,14 @@ static size_t offset_of(const sn_slot *slot)
     return slot->data - slot->line->channel.window.data;
 }
 
+static sn_status check_queue(const sn_visit *visit, sn_error *error)
+{
+    if (visit->link->next_ticket - visit->link->serving < visit->links->queue_limit)
+        return SN_OK;
+    return sn_fail(error, SN_TOO_MANY, "session_busy", NULL,
+                   "%zu calls are already queued at this session; try again", visit->links->queue_limit);
+}
+
 /* ---- Visits ---- */
 
 sn_status sn_visit_begin(sn_visit *out, sn_links *links, const char *session, sn_role role, bool wants_slot,
@@ -110,18 +120,22 @@ sn_status sn_visit_begin(sn_visit *out, sn_links *links, const char *session, sn
         out->link->visits++;
         out->slot = take_slot(wants_slot ? *line_for(out) : NULL);
     }
+    sn_status status = out->link ? check_queue(out, error) : sn_fail_memory(error);
     pthread_mutex_unlock(&links->lock);
-    return out->link ? SN_OK : sn_fail_memory(error);
+    return status;
 }
 
-void sn_visit_take_turn(sn_visit *visit)
+sn_status sn_visit_take_turn(sn_visit *visit, sn_error *error)
 {
     sn_link *link = visit->link;
 
     pthread_mutex_lock(&visit->links->lock);
-    for (uint64_t ticket = link->next_ticket++; link->serving != ticket;)
-        pthread_cond_wait(&link->turn_passed, &visit->links->lock);
+    sn_status status = check_queue(visit, error);
+    if (status == SN_OK)
+        for (uint64_t ticket = link->next_ticket++; link->serving != ticket;)
+            pthread_cond_wait(&link->turn_passed, &visit->links->lock);
     pthread_mutex_unlock(&visit->links->lock);
+    return status;
 }
 
 void sn_visit_pass_turn(sn_visit *visit)
@@ -132,6 +146,14 @@ void sn_visit_pass_turn(sn_visit *visit)
     pthread_mutex_unlock(&visit->links->lock);
 }
 
+/* One large body must not leave a window large for as long as its worker lives. */
+static void wipe(const sn_slot *slot)
+{
+    sodium_memzero(slot->data, slot->used);
+    if (slot->used > WARM_BYTES)
+        madvise(slot->data + WARM_BYTES, SN_SLOT_SIZE - WARM_BYTES, MADV_REMOVE);
+}
+
 void sn_visit_end(sn_visit *visit)
 {
     sn_slot *slot = &visit->slot;
@@ -139,7 +161,7 @@ void sn_visit_end(sn_visit *visit)
     if (!visit->link)
         return;
     if (slot->line)
-        sodium_memzero(slot->data, slot->used);
+        wipe(slot);
     pthread_mutex_lock(&visit->links->lock);
     if (slot->line)
         slot->line->slot_taken[offset_of(slot) / SN_SLOT_SIZE] = false;
@@ -176,7 +198,7 @@ static sn_status open_line(sn_line **out, sn_links *links, const sn_caller *call
 /* Puts a new line in the place of the session's old one, and of the visit's. */
 static sn_status reconnect(sn_visit *visit, const sn_caller *caller, sn_error *error)
 {
-    struct epoll_event hang_up = {.events = EPOLLONESHOT};
+    struct epoll_event hang_up = {.events = EPOLLONESHOT, .data.u32 = sn_table_bucket(visit->link->session)};
     sn_line *line;
     sn_status status = open_line(&line, visit->links, caller, error);
 
@@ -252,18 +274,27 @@ static bool has_hung_up(const sn_line *line)
     return poll(&(struct pollfd){.fd = line->channel.fd}, 1, 0) > 0;
 }
 
-void sn_links_sweep(sn_links *links, bool all)
+void sn_links_sweep(sn_links *links, size_t bucket)
 {
-    for (size_t bucket = 0; bucket < SN_LINK_BUCKETS; bucket++) {
-        pthread_mutex_lock(&links->lock);
-        for (sn_link **place = &links->buckets[bucket]; *place;) {
-            sn_line **lines = (*place)->lines;
-            for (int role = 0; role < SN_ROLE_COUNT; role++)
-                if (lines[role] && (all || has_hung_up(lines[role])))
-                    let_go(&lines[role]);
-            if (!remove_if_unused(place))
-                place = &(*place)->next;
-        }
-        pthread_mutex_unlock(&links->lock);
+    pthread_mutex_lock(&links->lock);
+    for (sn_link **place = &links->buckets[bucket]; *place;) {
+        sn_line **lines = (*place)->lines;
+        for (int role = 0; role < SN_ROLE_COUNT; role++)
+            if (lines[role] && has_hung_up(lines[role]))
+                let_go(&lines[role]);
+        if (!remove_if_unused(place))
+            place = &(*place)->next;
     }
+    pthread_mutex_unlock(&links->lock);
+}
+
+sn_status sn_links_start(sn_links *out, sn_keeper_link *keeper, int connections, sn_error *error)
+{
+    int half = connections / 2 + 1;
+
+    *out = (sn_links){.lock = PTHREAD_MUTEX_INITIALIZER,
+                      .keeper = keeper,
+                      .queue_limit = half < MAX_QUEUE ? half : MAX_QUEUE,
+                      .epoll_fd = epoll_create1(EPOLL_CLOEXEC)};
+    return out->epoll_fd >= 0 ? SN_OK : sn_fail_system(error, "watch the workers");
 }

@@ -3,8 +3,7 @@
 #define SN_FRONT_WORKER_LINKS_H
 
 #include "server/front/keeper_link.h"
-
-enum { SN_LINK_BUCKETS = 256 };
+#include "server/front/table.h"
 
 typedef struct sn_link sn_link; /* one session */
 typedef struct sn_line sn_line; /* a channel to its worker, for one role */
@@ -12,9 +11,15 @@ typedef struct sn_line sn_line; /* a channel to its worker, for one role */
 typedef struct {
     pthread_mutex_t lock; /* over every link and line; never held while waiting for another process */
     sn_keeper_link *keeper;
-    int epoll_fd; /* reports a line whose worker has gone: then call sn_links_sweep */
-    sn_link *buckets[SN_LINK_BUCKETS];
+    size_t queue_limit; /* calls that have one session's turn or wait for it */
+    int epoll_fd; /* reports, as `u32`, the bucket of a line whose worker has gone: then call sn_links_sweep
+                   */
+    sn_link *buckets[SN_TABLE_BUCKETS];
 } sn_links;
+
+SN_MUST_USE sn_status sn_links_start(sn_links *out, sn_keeper_link *keeper, int connections, sn_error *error);
+/* Lets go of the bucket's lines whose workers have gone. */
+void sn_links_sweep(sn_links *links, size_t bucket);
 
 /* A slot of a line's window, which one call has to itself. All zeros is none. */
 typedef struct {
@@ -32,19 +37,17 @@ typedef struct {
     sn_line *line; /* the one that was called, held for as long as the reply is */
 } sn_visit;
 
-/* Waits for nothing. With `wants_slot`, takes a slot if the session has a line with one free. */
+/* Waits for nothing, and refuses a session whose queue is full. With `wants_slot`, takes a slot if the
+ * session has a line with one free. End the visit whatever the result. */
 SN_MUST_USE sn_status sn_visit_begin(sn_visit *out, sn_links *links, const char *session, sn_role role,
                                      bool wants_slot, sn_error *error);
-/* Calls get the session's turn in the order in which they ask. */
-void sn_visit_take_turn(sn_visit *visit);
+/* Calls get the session's turn in the order in which they ask. Fails at once if the queue is full. */
+SN_MUST_USE sn_status sn_visit_take_turn(sn_visit *visit, sn_error *error);
 void sn_visit_pass_turn(sn_visit *visit);
 /* During the turn: calls the worker, connecting through the keeper if need be. Clear `reply`, which starts
  * empty, before the visit ends. */
 SN_MUST_USE sn_status sn_visit_call(sn_visit *visit, const sn_caller *caller, sn_outgoing request,
                                     sn_message *reply, sn_error *error);
 void sn_visit_end(sn_visit *visit);
-
-/* Lets go of the lines whose workers have gone, or with `all` of every line. */
-void sn_links_sweep(sn_links *links, bool all);
 
 #endif

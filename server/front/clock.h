@@ -1,0 +1,18 @@
+#ifndef SN_FRONT_CLOCK_H
+#define SN_FRONT_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+#define SN_SECOND ((int64_t)1000000000)
+
+/* Nanoseconds on a clock that never goes back. */
+static inline int64_t sn_clock_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SN_SECOND + now.tv_nsec;
+}
+
+#endif
