@@ -1,6 +1,8 @@
 /* A worker's memory cap, and how its large replies travel without a file of its own. */
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -161,12 +163,37 @@ static void a_sender_that_dies_halfway_breaks_the_channel(void **state)
     sn_channel_close(&channel);
 }
 
+static void *volatile lost;
+
+static bool leak_and_exit(void)
+{
+    dup2(file.fd, STDERR_FILENO);
+    child_confine(AS_WORKER);
+    for (int i = 0; i < 100; i++)
+        lost = malloc(777);
+    exit(0);
+}
+
+static void leaks_are_still_reported(void **state)
+{
+    char report[4096] = "";
+
+    (void)state;
+    if (!SN_CHECKS_LEAKS)
+        skip();
+    fflush(NULL);
+    assert_true(waitpid(child_begin(UNCONFINED, leak_and_exit), NULL, 0) > 0);
+    assert_true(pread(file.fd, report, sizeof report - 1, 0) > 0);
+    assert_non_null(strstr(report, "detected memory leaks"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(private_and_shared_mappings_are_capped, make_file, free_file),
         cmocka_unit_test_setup_teardown(a_lent_file_cannot_grow_past_the_cap, make_file, free_file),
         cmocka_unit_test_setup_teardown(a_body_past_the_cap_is_too_large, make_file, free_file),
+        cmocka_unit_test_setup_teardown(leaks_are_still_reported, make_file, free_file),
         cmocka_unit_test(a_large_reply_arrives_whole_even_after_a_dropped_one),
         cmocka_unit_test(a_sender_that_dies_halfway_breaks_the_channel),
     };
