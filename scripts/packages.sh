@@ -16,6 +16,7 @@ is_present() {
     header) "${compiler[@]}" "${preprocessor_flags[@]}" -E -x c - <<<"#include <$2>" ;;
     file) test -e "$2" ;;
     module) python3 -c "import $2" ;;
+    runtime) compgen -G "$(clang -print-runtime-dir)/$2*" ;;
     *) false ;;
     esac >/dev/null 2>&1
 }
