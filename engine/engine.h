@@ -209,6 +209,10 @@ typedef struct {
 /* Plans and takes the memory of training, or of inference, for a full batch. nn_forward does so if need be.
  */
 NN_MUST_USE nn_status nn_model_reserve(nn_model *model, bool train, nn_workspace *out, nn_error *error);
+/* Takes the optimiser's memory, after which nn_update needs none. */
+NN_MUST_USE nn_status nn_model_reserve_update(nn_model *model, nn_error *error);
+/* Undoes nn_model_reserve, dropping the pass in hand, so that the model takes layers again. */
+void nn_model_reopen(nn_model *model);
 
 /* ---- Its state ---- */
 
@@ -216,16 +220,26 @@ typedef struct {
     char name[NN_MAX_NAME]; /* "0.weight", "3.bn.running_mean" */
     int rank;
     size_t shape[4], count;
+    size_t layer; /* tensors come in the order of their layers */
     bool trainable;
 } nn_tensor_info;
 
-/* A tensor's values, or the optimiser's moments of them: SGD's velocity is the first, Adam has both. */
-typedef enum { NN_VALUES, NN_MOMENT1, NN_MOMENT2 } nn_slot;
+/* The arrays that a tensor may have. */
+typedef enum {
+    NN_VALUES,
+    NN_MOMENT1,   /* SGD's velocity, or Adam's first moment */
+    NN_MOMENT2,   /* Adam's second */
+    NN_GRADIENT,  /* summed over the rows since the last update; it may have overflowed */
+    NN_AT_UPDATE, /* a running statistic as of the last update. Writing its values sets this too */
+    NN_SLOT_COUNT
+} nn_slot;
 
 size_t nn_tensor_count(const nn_model *model);
 const nn_tensor_info *nn_tensor_describe(const nn_model *model, size_t index);
 /* How many moments each trainable tensor has now: 0 before the first update, then 1 or 2. */
 int nn_moment_count(const nn_model *model);
+/* Whether that array is now part of the model's state, and so may be read and written. */
+bool nn_tensor_holds(const nn_model *model, size_t index, nn_slot slot);
 
 /* Makes every tensor's initial values and, with `moments`, the optimiser's state (zeros), where they do not
  * exist yet. Call it before reading or writing, which then cannot fail. */
@@ -243,7 +257,18 @@ typedef struct {
 } nn_progress;
 
 nn_progress nn_model_progress(const nn_model *model);
+/* As just after an update. */
 void nn_model_set_progress(nn_model *model, nn_progress progress);
+
+/* What training has done since the last update. With NN_GRADIENT and NN_AT_UPDATE, it resumes between two. */
+typedef struct {
+    int64_t passes;        /* the part of nn_progress's that a divergence would take back */
+    int64_t gradient_rows; /* summed in the gradients */
+} nn_backlog;
+
+nn_backlog nn_model_backlog(const nn_model *model);
+/* Call it after nn_model_set_progress. If there are gradient rows, write every NN_GRADIENT next. */
+NN_MUST_USE nn_status nn_model_set_backlog(nn_model *model, nn_backlog backlog, nn_error *error);
 
 /* ---- Running and training ---- */
 
@@ -255,7 +280,9 @@ typedef struct {
     const float *truth;    /* a whole output per row, or NULL */
 } nn_batch;
 
-/* Checks the batch (row count, finite values, labels in range) and runs it. A pass for inference has its own
+/* Checks the row count, that values are finite and that labels are in range. */
+NN_MUST_USE nn_status nn_batch_check(const nn_model *model, const nn_batch *batch, nn_error *error);
+/* Checks the batch and runs it. A pass for inference has its own
  * memory, so it may come between a training pass and its nn_backward. `loss` gets the mean loss of the rows,
  * or 0 without targets or a loss. */
 NN_MUST_USE nn_status nn_forward(nn_model *model, const nn_batch *batch, bool train, double *loss,

@@ -92,17 +92,21 @@ void nn_model_drop_passes(nn_model *model)
     model->input_grad_rows = 0;
 }
 
+static void drop_plans(nn_model *model)
+{
+    nn_model_drop_passes(model);
+    nn_plan_free(&model->training);
+    nn_plan_free(&model->inference);
+}
+
 nn_status nn_model_configure(nn_model *model, const nn_settings *settings, nn_error *error)
 {
     const nn_status status = check_settings(settings, error);
 
     if (status != NN_OK)
         return status;
-    if (settings->batch != model->settings.batch) {
-        nn_model_drop_passes(model);
-        nn_plan_free(&model->training);
-        nn_plan_free(&model->inference);
-    }
+    if (settings->batch != model->settings.batch)
+        drop_plans(model);
     if (nn_optimizer_moments(settings->optimizer.type) !=
         nn_optimizer_moments(model->settings.optimizer.type)) {
         nn_params_clear_moments(&model->graph.params);
@@ -197,6 +201,30 @@ nn_status nn_model_reserve(nn_model *model, bool train, nn_workspace *out, nn_er
     return NN_OK;
 }
 
+static nn_status check_room_for(const nn_model *model, int extra_arrays, nn_error *error)
+{
+    if (extra_arrays == 0 || nn_params_bytes(&model->graph.params, extra_arrays) <= model->host.memory_limit)
+        return NN_OK;
+    return nn_fail(error, NN_TOO_LARGE, "",
+                   "the weights and the optimiser's state pass the memory limit of %zu MiB",
+                   model->host.memory_limit >> 20);
+}
+
+nn_status nn_model_reserve_update(nn_model *model, nn_error *error)
+{
+    const int moment_count = model->moment_count;
+    const nn_status status = moment_count > 0 ? NN_OK : nn_tensors_prepare(model, true, error);
+
+    model->moment_count = moment_count;
+    return status;
+}
+
+void nn_model_reopen(nn_model *model)
+{
+    drop_plans(model);
+    model->closed = false;
+}
+
 /* ---- State ---- */
 
 size_t nn_tensor_count(const nn_model *model)
@@ -219,11 +247,9 @@ nn_status nn_tensors_prepare(nn_model *model, bool moments, nn_error *error)
     nn_params *params = &model->graph.params;
     const int count = moments ? nn_optimizer_moments(model->settings.optimizer.type) : model->moment_count;
 
-    if (count > 0 && nn_params_bytes(params, count) > model->host.memory_limit)
-        return nn_fail(error, NN_TOO_LARGE, "",
-                       "the weights and the optimiser's state pass the memory limit of %zu MiB",
-                       model->host.memory_limit >> 20);
-    nn_status status = nn_params_make_values(params, &model->host, error);
+    nn_status status = check_room_for(model, count, error);
+    if (status == NN_OK)
+        status = nn_params_make_values(params, &model->host, error);
     if (status == NN_OK && count > 0)
         status = nn_params_make_moments(params, count, error);
     if (status == NN_OK)
@@ -233,7 +259,22 @@ nn_status nn_tensors_prepare(nn_model *model, bool moments, nn_error *error)
 
 static float *array_in(const nn_param *param, nn_slot slot)
 {
-    return slot == NN_VALUES ? param->values : param->moments[slot - NN_MOMENT1];
+    float *const arrays[NN_SLOT_COUNT] = {[NN_VALUES] = param->values,
+                                          [NN_MOMENT1] = param->moments[0],
+                                          [NN_MOMENT2] = param->moments[1],
+                                          [NN_GRADIENT] = param->grad,
+                                          [NN_AT_UPDATE] = param->committed};
+
+    return arrays[slot];
+}
+
+bool nn_tensor_holds(const nn_model *model, size_t index, nn_slot slot)
+{
+    if (!array_in(&model->graph.params.items[index], slot))
+        return false;
+    if (slot == NN_MOMENT1 || slot == NN_MOMENT2)
+        return (int)(slot - NN_MOMENT1) < model->moment_count;
+    return slot != NN_GRADIENT || model->gradient_rows > 0;
 }
 
 void nn_tensor_read(const nn_model *model, size_t index, nn_slot slot, void *out)
@@ -247,7 +288,7 @@ void nn_tensor_write(nn_model *model, size_t index, nn_slot slot, const void *va
     const nn_param *param = &model->graph.params.items[index];
 
     nn_param_pack(param, array_in(param, slot), values);
-    if (param->is_statistic)
+    if (param->is_statistic && slot == NN_VALUES)
         memcpy(param->committed, param->values, param->info.count * sizeof(float));
     model->graph.params.version++;
     model->magnitude_bound = INFINITY;
@@ -263,4 +304,25 @@ void nn_model_set_progress(nn_model *model, nn_progress progress)
 {
     model->progress = progress;
     model->passes_at_update = progress.passes;
+}
+
+nn_backlog nn_model_backlog(const nn_model *model)
+{
+    return (nn_backlog){model->progress.passes - model->passes_at_update, (int64_t)model->gradient_rows};
+}
+
+nn_status nn_model_set_backlog(nn_model *model, nn_backlog backlog, nn_error *error)
+{
+    nn_status status = NN_OK;
+
+    if (backlog.passes < 0 || backlog.passes > model->progress.passes || backlog.gradient_rows < 0)
+        return nn_fail(error, NN_INVALID, "", "the backlog does not fit the model's progress");
+    if (backlog.gradient_rows > 0 &&
+        (status = check_room_for(model, 1 + model->moment_count, error)) == NN_OK)
+        status = nn_params_make_grads(&model->graph.params, error);
+    if (status != NN_OK)
+        return status;
+    model->passes_at_update = model->progress.passes - backlog.passes;
+    model->gradient_rows = (size_t)backlog.gradient_rows;
+    return NN_OK;
 }

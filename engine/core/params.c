@@ -143,19 +143,26 @@ void nn_params_restore_statistics(nn_params *params)
     copy_statistics(params, VALUES, COMMITTED);
 }
 
-/* Copies one panel, whose first output's weights start at float `wire_first` on the wire. */
+/* Copies one panel, whose first output's weights start at float `wire_first` on the wire. It goes by blocks
+ * of inputs, so that both sides use whole cache lines however far apart the columns lie. */
 static void reorder_panel(const nn_packing *p, bool packing, char *to, const char *from, size_t wire_first,
                           size_t width)
 {
+    enum { BLOCK = 64 };
     const size_t depth = p->taps * p->inputs;
+    const size_t to_step = (packing ? width : p->taps) * sizeof(float);
+    const size_t from_step = (packing ? p->taps : width) * sizeof(float);
 
-    for (size_t input = 0; input < p->inputs; input++) {
+    for (size_t input = 0; input < p->inputs; input += BLOCK) {
+        const size_t count = nn_min(BLOCK, p->inputs - input);
         for (size_t tap = 0; tap < p->taps; tap++) {
             for (size_t column = 0; column < width; column++) {
                 const size_t wire = wire_first + column * depth + input * p->taps + tap;
                 const size_t packed = wire_first + (tap * p->inputs + input) * width + column;
-                memcpy(to + (packing ? packed : wire) * sizeof(float),
-                       from + (packing ? wire : packed) * sizeof(float), sizeof(float));
+                char *out = to + (packing ? packed : wire) * sizeof(float);
+                const char *in = from + (packing ? wire : packed) * sizeof(float);
+                for (size_t i = 0; i < count; i++)
+                    memcpy(out + i * to_step, in + i * from_step, sizeof(float));
             }
         }
     }

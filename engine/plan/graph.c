@@ -47,6 +47,7 @@ nn_status nn_append_param(nn_lowering *lowering, int *index, const char *name, c
     items[*index] = *param;
 
     nn_tensor_info *info = &items[*index].info;
+    info->layer = lowering->graph->layer_count;
     info->count = 1;
     for (int i = 0; i < info->rank; i++)
         info->count = nn_times(info->count, info->shape[i]);

@@ -57,7 +57,7 @@ static nn_status check_truth(const nn_model *model, const nn_batch *batch, size_
     return NN_OK;
 }
 
-static nn_status check_batch(const nn_model *model, const nn_batch *batch, nn_error *error)
+nn_status nn_batch_check(const nn_model *model, const nn_batch *batch, nn_error *error)
 {
     const size_t outputs = nn_shape_size(nn_model_output_shape(model));
 
@@ -95,7 +95,7 @@ static nn_status go_back_to_last_update(nn_model *model, const char *where, nn_e
 static nn_status start_pass(nn_model *model, const nn_batch *batch, bool train, nn_error *error)
 {
     nn_pass *pass = train ? &model->training.pass : &model->inference.pass;
-    nn_status status = check_batch(model, batch, error);
+    nn_status status = nn_batch_check(model, batch, error);
 
     if (status != NN_OK || (status = nn_model_reserve(model, train, NULL, error)) != NN_OK)
         return status;

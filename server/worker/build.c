@@ -4,13 +4,6 @@
 #include "server/worker/results.h"
 #include "server/worker/state.h"
 
-static void install(sn_session *session, sn_model *model)
-{
-    sn_model_free(session->model);
-    session->model = model;
-    session->stash.rows = 0;
-}
-
 /* ---- Creation ---- */
 
 static json_t *list_warnings(const sn_policy *policy, const sn_model *model)
@@ -46,7 +39,7 @@ sn_status sn_handle_create(sn_session *session, const sn_body *request, sn_body 
     if (status == SN_OK)
         status = sn_reply_set(reply, "warnings", list_warnings(&session->policy, model), error);
     if (status == SN_OK)
-        install(session, model);
+        sn_session_install(session, model);
     else
         sn_model_free(model);
     return status;
@@ -64,14 +57,21 @@ static json_t *describe_model(const sn_model *model)
     for (size_t i = 0; i < nn_tensor_count(model->engine); i++)
         parameters += (json_int_t)nn_tensor_describe(model->engine, i)->count;
     /* The network is copied, because the gate cuts fields out of it. */
-    return json_pack("{so sO so sI sI}", "network", json_copy(model->network.json), "layers", model->layers,
-                     "shapes", shapes, "parameters", parameters, "step",
+    return json_pack("{so sO so sI sI}", "network", sn_object_copy(model->network.json), "layers",
+                     model->layers, "shapes", shapes, "parameters", parameters, "step",
                      (json_int_t)nn_model_progress(model->engine).step);
 }
 
 static json_t *describe_nothing(void)
 {
     return json_pack("{sn s[] s[] si si}", "network", "layers", "shapes", "parameters", 0, "step", 0);
+}
+
+static json_t *describe_rows_left(const sn_session *session)
+{
+    if (!session->policy.has_max_rows)
+        return json_null();
+    return json_integer((json_int_t)sn_meter_rows_left(&session->meter, session->policy.max_rows));
 }
 
 sn_status sn_handle_describe(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
@@ -83,32 +83,13 @@ sn_status sn_handle_describe(sn_session *session, const sn_body *request, sn_bod
     if (status == SN_OK)
         status = sn_reply_set_all(reply, session->model ? describe_model(session->model) : describe_nothing(),
                                   error);
+    if (status == SN_OK)
+        status = sn_reply_set(reply, "rows_left", describe_rows_left(session), error);
     return status != SN_OK ? status
                            : sn_reply_set(reply, "policy", sn_policy_to_json(&session->policy), error);
 }
 
 /* ---- The network ---- */
-
-/* Both models have the same layers, and so the same tensors in the same order. */
-static sn_status carry_tensor(sn_model *fresh, const sn_model *old, size_t index, sn_scratch *scratch,
-                              sn_error *error)
-{
-    const nn_tensor_info *was = nn_tensor_describe(old->engine, index);
-    const nn_tensor_info *is = nn_tensor_describe(fresh->engine, index);
-    nn_error cause;
-
-    if (!sn_shapes_agree(was->shape, was->rank, is->shape, is->rank))
-        return sn_fail(error, SN_CONFLICT, "wrong_state", "input",
-                       "%s has been set with shape %s, but this input would make it %s; start a new session",
-                       was->name, sn_shape_print(was->shape, was->rank).text,
-                       sn_shape_print(is->shape, is->rank).text);
-    sn_status status = sn_from_engine(nn_tensors_prepare(fresh->engine, false, &cause), &cause, error);
-    if (status != SN_OK || (status = sn_scratch_reserve(scratch, was->count * sizeof(float), error)) != SN_OK)
-        return status;
-    nn_tensor_read(old->engine, index, NN_VALUES, scratch->data);
-    nn_tensor_write(fresh->engine, index, NN_VALUES, scratch->data);
-    return SN_OK;
-}
 
 /* Gives a fresh model the layers of the old one, and the tensors that the caller has set. */
 static sn_status carry_over(sn_model *fresh, const sn_model *old, sn_error *error)
@@ -118,7 +99,7 @@ static sn_status carry_over(sn_model *fresh, const sn_model *old, sn_error *erro
 
     for (size_t i = 0; status == SN_OK && i < nn_tensor_count(old->engine); i++)
         if (json_object_get(old->given, nn_tensor_describe(old->engine, i)->name))
-            status = carry_tensor(fresh, old, i, &scratch, error);
+            status = sn_model_carry_tensor(fresh, old, i, &scratch, error);
     sn_scratch_clear(&scratch);
     if (status == SN_OK && json_object_update(fresh->given, old->given) != 0)
         return sn_fail_memory(error);
@@ -140,7 +121,7 @@ static sn_status rebuild(sn_session *session, const json_t *fields, sn_error *er
     if (status == SN_OK && old)
         status = carry_over(fresh, old, error);
     if (status == SN_OK)
-        install(session, fresh);
+        sn_session_install(session, fresh);
     else
         sn_model_free(fresh);
     return status;
@@ -159,7 +140,7 @@ static sn_status check_only_settings_differ(const sn_network *a, const sn_networ
 
 static sn_status reconfigure(sn_model *model, const json_t *fields, sn_error *error)
 {
-    json_t *changes = fields ? json_copy((json_t *)fields) : json_object();
+    json_t *changes = sn_object_copy(fields);
     sn_network network;
     nn_error cause;
 
@@ -191,6 +172,18 @@ sn_status sn_handle_network(sn_session *session, const sn_body *request, sn_body
 
 /* ---- Layers and memory ---- */
 
+/* Fills in a list of three integers, which takes no memory. */
+static void set_shape(json_t *list, nn_shape shape)
+{
+    size_t sizes[3];
+    size_t rank = (size_t)sn_row_shape(sizes, shape);
+
+    for (size_t i = 0; i < rank; i++)
+        json_integer_set(json_array_get(list, i), (json_int_t)sizes[i]);
+    while (json_array_size(list) > rank)
+        json_array_remove(list, rank);
+}
+
 sn_status sn_handle_layer(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
 {
     const nn_model *engine = session->model->engine;
@@ -199,12 +192,13 @@ sn_status sn_handle_layer(sn_session *session, const sn_body *request, sn_body *
     if (session->ready)
         return sn_fail(error, SN_CONFLICT, "wrong_state", NULL,
                        "the layers are fixed once the session is ready; start a new session");
-    sn_status status = sn_model_add_layer(session->model, request->fields, error);
-    if (status != SN_OK)
+    sn_status status = sn_reply_set_all(
+        reply, json_pack("{sI s[iii]}", "index", (json_int_t)index, "shape", 0, 0, 0), error);
+    if (status != SN_OK || (status = sn_model_add_layer(session->model, request->fields, error)) != SN_OK)
         return status;
     session->stash.rows = 0; /* it was checked against the old output */
-    json_t *shape = sn_shape_to_json(nn_model_layer_shape(engine, index));
-    return sn_reply_set_all(reply, json_pack("{sI so}", "index", (json_int_t)index, "shape", shape), error);
+    set_shape(json_object_get(reply->fields, "shape"), nn_model_layer_shape(engine, index));
+    return SN_OK;
 }
 
 sn_status sn_handle_workspace(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
@@ -215,11 +209,12 @@ sn_status sn_handle_workspace(sn_session *session, const sn_body *request, sn_bo
         nn_model_reserve(session->model->engine, session->policy.train, &workspace, &cause), &cause, error);
 
     (void)request;
-    if (status != SN_OK)
-        return status;
-    session->ready = true;
-    return sn_reply_set_all(
-        reply,
-        json_pack("{sI sI}", "bytes", (json_int_t)workspace.bytes, "nodes", (json_int_t)workspace.nodes),
-        error);
+    if (status == SN_OK)
+        status = sn_reply_set_all(
+            reply,
+            json_pack("{sI sI}", "bytes", (json_int_t)workspace.bytes, "nodes", (json_int_t)workspace.nodes),
+            error);
+    if (status == SN_OK)
+        sn_session_end_building(session);
+    return status;
 }

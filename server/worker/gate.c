@@ -26,6 +26,11 @@ static unsigned rights_of(const sn_policy *policy)
            (policy->output >= SN_OUTPUT_SCORES ? SCORES : 0);
 }
 
+static bool is_scoped(sn_role role)
+{
+    return role == SN_ROLE_PREDICT || role == SN_ROLE_TRAIN;
+}
+
 /* ---- Requests ---- */
 
 static sn_status require(const sn_policy *policy, unsigned needs, const char *field, const char *what,
@@ -113,13 +118,65 @@ static sn_status check_retuning(const sn_session *session, const json_t *changes
     return status;
 }
 
+/* A malformed `from` is left for the handler to refuse. */
+static sn_status check_replacing(const sn_policy *policy, const json_t *from, sn_error *error)
+{
+    if (policy->plain_weights)
+        return SN_OK;
+    if (!policy->has_replace_from)
+        return sn_fail(error, SN_FORBIDDEN, "forbidden_by_policy", NULL,
+                       "the policy forbids replacing layers, as it has no replace_from");
+    if (json_is_number(from) && json_number_value(from) < policy->replace_from)
+        return sn_fail(error, SN_FORBIDDEN, "forbidden_by_policy", "from",
+                       "the policy forbids replacing any layer before %d, its replace_from",
+                       policy->replace_from);
+    return SN_OK;
+}
+
+/* Whose rows a request would read the results of, unless it brings its own. */
+static sn_role owner_of_results(const sn_session *session, sn_command command, const sn_body *request)
+{
+    const nn_model *engine = session->model ? session->model->engine : NULL;
+    bool wants = json_array_size(json_object_get(request->fields, "want")) > 0;
+
+    if (engine && command == SN_CMD_OUTPUT && nn_output_rows(engine) > 0)
+        return session->output_owner;
+    if (engine && ((command == SN_CMD_INPUT_GRAD && nn_input_grad_rows(engine) > 0) ||
+                   (command == SN_CMD_BACKWARD && wants && nn_pending_rows(engine) > 0)))
+        return session->training_owner;
+    return session->caller;
+}
+
+static sn_status check_scope(const sn_session *session, sn_command command, const sn_body *request,
+                             sn_error *error)
+{
+    if (session->caller == SN_ROLE_PREDICT && json_is_true(json_object_get(request->fields, "train")))
+        return sn_fail(error, SN_FORBIDDEN, "forbidden", "train",
+                       "a training pass needs a token of wider scope");
+    if (is_scoped(session->caller) && owner_of_results(session, command, request) != session->caller)
+        return sn_fail(
+            error, SN_FORBIDDEN, "forbidden", NULL,
+            "a scoped token reads only what a forward or step of its own scope gave; run one first");
+    return SN_OK;
+}
+
+static sn_status check_expiry(const sn_policy *policy, sn_command command, sn_error *error)
+{
+    if (command == SN_CMD_CREATE || command == SN_CMD_DESCRIBE || !sn_policy_has_expired(policy))
+        return SN_OK;
+    return sn_fail(error, SN_FORBIDDEN, "expired", NULL,
+                   "the policy has expired; the model can only be described, saved or deleted");
+}
+
 sn_status sn_gate_request(const sn_session *session, sn_command command, const sn_body *request,
                           sn_error *error)
 {
     const sn_policy *policy = &session->policy;
     sn_status status = require(policy, sn_command_describe(command)->needs, NULL, "this route", error);
 
-    if (status != SN_OK || (status = check_fields(policy, request, error)) != SN_OK)
+    if (status != SN_OK || (status = check_expiry(policy, command, error)) != SN_OK ||
+        (status = check_fields(policy, request, error)) != SN_OK ||
+        (status = check_scope(session, command, request, error)) != SN_OK)
         return status;
     switch (command) {
     case SN_CMD_LOSS:
@@ -128,6 +185,8 @@ sn_status sn_gate_request(const sn_session *session, sn_command command, const s
         return check_overrides(session, request->fields, error);
     case SN_CMD_NETWORK:
         return session->ready ? check_retuning(session, request->fields, error) : SN_OK;
+    case SN_CMD_LAYERS_PUT:
+        return check_replacing(policy, json_object_get(request->fields, "from"), error);
     case SN_CMD_WEIGHTS_PUT:
         /* With the other layers set to the identity, the one that is left could be read off. */
         return require(policy, session->ready ? PLAIN_WEIGHTS : 0, NULL,
@@ -135,6 +194,41 @@ sn_status sn_gate_request(const sn_session *session, sn_command command, const s
     default:
         return SN_OK;
     }
+}
+
+/* ---- Replacements ---- */
+
+static bool has_tensors_from(const sn_model *model, size_t layer)
+{
+    size_t count = nn_tensor_count(model->engine);
+
+    return count > 0 && nn_tensor_describe(model->engine, count - 1)->layer >= layer;
+}
+
+/* To multiply every gradient is to raise the rate. */
+static bool amplifies_gradients(const json_t *layer)
+{
+    const json_t *temperature = json_object_get(layer, "temperature");
+
+    return json_number_value(json_object_get(layer, "scale")) > 1 ||
+           (temperature && json_number_value(temperature) < 1);
+}
+
+sn_status sn_gate_replacement(const sn_session *session, const sn_model *proposed, size_t from,
+                              sn_error *error)
+{
+    const sn_policy *policy = &session->policy;
+    size_t head = (size_t)policy->replace_from;
+    sn_status status = SN_OK;
+
+    /* A head with no weights is one that the caller knows, and shows the activations beneath it. */
+    if (has_tensors_from(session->model, head) && !has_tensors_from(proposed, head))
+        status =
+            require(policy, PLAIN_WEIGHTS, "layers", "replacing the head by layers with no weights", error);
+    for (size_t i = from; status == SN_OK && i < json_array_size(proposed->layers); i++)
+        if (amplifies_gradients(json_array_get(proposed->layers, i)))
+            status = require(policy, TUNE, "layers", "a new scale above 1 or temperature below 1", error);
+    return status;
 }
 
 /* ---- Replies ---- */
@@ -154,7 +248,7 @@ static const allowance reply_fields[] = {
     {"state", 0}, {"network", 0}, {"layers", 0}, {"shapes", 0}, {"parameters", 0}, {"policy", 0},
     {"warnings", 0}, {"index", 0}, {"shape", 0}, {"bytes", 0}, {"nodes", 0},
     /* counts */
-    {"rows", 0}, {"step", 0}, {"lr", 0},
+    {"rows", 0}, {"rows_left", 0}, {"step", 0}, {"lr", 0},
     /* what the weights decide; `correct` follows from `labels` */
     {"correct", 0}, {"loss", LOSS}, {"avg_loss", LOSS},
     {NULL, 0},
@@ -167,11 +261,11 @@ static const allowance network_fields[] = {
 };
 /* clang-format on */
 
-static const allowance *find_allowed(const allowance *list, const sn_policy *policy, const char *name)
+static const allowance *find_allowed(const allowance *list, unsigned rights, const char *name)
 {
     for (; list->name; list++)
         if (strcmp(list->name, name) == 0)
-            return list->needs & ~rights_of(policy) ? NULL : list;
+            return list->needs & ~rights ? NULL : list;
     return NULL;
 }
 
@@ -188,7 +282,7 @@ static bool blur_loss(const sn_policy *policy, json_t *loss)
     return policy->loss == SN_LOSS_EXACT || json_real_set(loss, to_two_digits(json_real_value(loss))) == 0;
 }
 
-static void filter_fields(json_t *object, const allowance *list, const sn_policy *policy)
+static void filter_fields(json_t *object, const allowance *list, const sn_policy *policy, unsigned rights)
 {
     const char *name;
     json_t *value;
@@ -196,7 +290,7 @@ static void filter_fields(json_t *object, const allowance *list, const sn_policy
 
     json_object_foreach_safe(object, next, name, value)
     {
-        const allowance *allowed = find_allowed(list, policy, name);
+        const allowance *allowed = find_allowed(list, rights, name);
         if (!allowed || ((allowed->needs & LOSS) && !blur_loss(policy, value)))
             json_object_del(object, name);
     }
@@ -206,7 +300,7 @@ bool sn_gate_passes_tensor(const sn_policy *policy, sn_command command, const ch
 {
     if (command == SN_CMD_WEIGHTS_GET)
         return policy->plain_weights;
-    return find_allowed(reply_tensors, policy, name) != NULL;
+    return find_allowed(reply_tensors, rights_of(policy), name) != NULL;
 }
 
 static void filter_tensors(sn_body *reply, const sn_policy *policy, sn_command command)
@@ -225,10 +319,12 @@ static void filter_tensors(sn_body *reply, const sn_policy *policy, sn_command c
     reply->tensor_count = kept;
 }
 
-void sn_gate_reply(const sn_policy *policy, sn_command command, sn_body *reply)
+void sn_gate_reply(const sn_policy *policy, sn_role role, sn_command command, sn_body *reply)
 {
-    filter_fields(reply->fields, reply_fields, policy);
-    filter_fields(json_object_get(reply->fields, "network"), network_fields, policy);
+    unsigned rights = rights_of(policy) & ~(is_scoped(role) ? (unsigned)PLAIN_WEIGHTS : 0);
+
+    filter_fields(reply->fields, reply_fields, policy, rights);
+    filter_fields(json_object_get(reply->fields, "network"), network_fields, policy, rights);
     filter_tensors(reply, policy, command);
     reply->file = (sn_bytes){0};
 }

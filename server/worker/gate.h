@@ -2,14 +2,20 @@
 #ifndef SN_WORKER_GATE_H
 #define SN_WORKER_GATE_H
 
+#include "server/worker/model.h"
 #include "server/worker/session.h"
 
-/* Refuses, with 403, a request that the session's policy forbids. */
+/* Refuses, with 403, a request that the session's policy or the caller's scope forbids. */
 SN_MUST_USE sn_status sn_gate_request(const sn_session *session, sn_command command, const sn_body *request,
                                       sn_error *error);
 
+/* Refuses, with 403, a replacement for the session's model that would get round the policy. Its layers from
+ * `from` on are the new ones. */
+SN_MUST_USE sn_status sn_gate_replacement(const sn_session *session, const sn_model *proposed, size_t from,
+                                          sn_error *error);
+
 /* Cuts a reply down to what the policy allows. A field or tensor that the gate does not know is withheld. */
-void sn_gate_reply(const sn_policy *policy, sn_command command, sn_body *reply);
+void sn_gate_reply(const sn_policy *policy, sn_role role, sn_command command, sn_body *reply);
 
 /* Whether a reply's tensor of this name would pass, so that a handler need not compute one that would not. */
 bool sn_gate_passes_tensor(const sn_policy *policy, sn_command command, const char *name);

@@ -3,8 +3,11 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <time.h>
 
 #include "server/common/log.h"
+#include "server/common/sandbox.h"
 #include "server/common/system.h"
 #include "server/worker/model_file.h"
 
@@ -15,7 +18,54 @@ typedef struct {
     sn_session_terms terms;
     nn_runtime *runtime;
     sn_session *session;
+
+    sn_region pulse_window, meter_window;
+    sn_pulse *pulse; /* in its window, or else `unwatched` */
+    sn_pulse unwatched;
+    sn_channel leases;
+    uint64_t milestones_stored, milestones_stored_before; /* by the latest checkpoint, and the one before */
 } worker;
+
+/* ---- The pulse and the meter ---- */
+
+static sn_status map_window(sn_region *out, sn_message *request, size_t size, sn_error *error)
+{
+    sn_status status = sn_region_map_window(out, sn_fd_take(&request->fds[SN_FD_WINDOW]), error);
+
+    sn_fd_close(&out->fd);
+    return status == SN_OK && out->size < size ? sn_fail_message(error) : status;
+}
+
+static void publish_changes(worker *self)
+{
+    atomic_store(&self->pulse->changes, sn_session_read_history(self->session).changes);
+}
+
+static void publish_idle(worker *self)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    atomic_store(&self->pulse->last_call, now.tv_sec * 1000 + now.tv_nsec / 1000000);
+}
+
+static sn_status lease_rows(void *channel, uint64_t rows, sn_error *error)
+{
+    return sn_call(channel, &(sn_outgoing){.kind = SN_MSG_LEASE, .note = SN_NOTE(rows)}, NULL, error);
+}
+
+static sn_status connect_meter(worker *self, sn_message *request, sn_error *error)
+{
+    if (!request->fds[SN_FD_WINDOW] || !request->fds[SN_FD_SOCKET])
+        return sn_fail_message(error);
+    sn_status status = map_window(&self->meter_window, request, sizeof(sn_meter), error);
+    if (status != SN_OK)
+        return status;
+    self->leases.fd = sn_fd_take(&request->fds[SN_FD_SOCKET]);
+    sn_session_set_meter(self->session,
+                         (sn_row_meter){(sn_meter *)self->meter_window.data, lease_rows, &self->leases});
+    return SN_OK;
+}
 
 /* ---- Starting: setup, then perhaps a file, then the session's terms ---- */
 
@@ -34,6 +84,17 @@ static sn_status start_runtime(worker *self, const sn_message *request, sn_error
     return SN_OK;
 }
 
+static sn_status connect_pulse(worker *self, sn_message *request, sn_error *error)
+{
+    self->pulse = &self->unwatched;
+    if (!request->fds[SN_FD_WINDOW])
+        return SN_OK;
+    sn_status status = map_window(&self->pulse_window, request, sizeof(sn_pulse), error);
+    if (status == SN_OK)
+        self->pulse = (sn_pulse *)self->pulse_window.data;
+    return status;
+}
+
 static bool set_up(worker *self)
 {
     sn_message request;
@@ -42,12 +103,17 @@ static bool set_up(worker *self)
     sn_status status = sn_receive(&self->keeper, &request, &error);
     if (status == SN_OK)
         status = start_runtime(self, &request, &error);
+    if (status == SN_OK)
+        status = connect_pulse(self, &request, &error);
+    tzset(); /* even gmtime_r opens the zone's file on its first call */
+    if (status == SN_OK)
+        status = sn_sandbox_worker(self->setup.memory_limit, self->setup.weak_sandbox, &error);
     sn_answer(&self->keeper, status, (sn_outgoing){.note = SN_NOTE(self->setup)}, &error);
     sn_message_clear(&request);
     return status == SN_OK;
 }
 
-static sn_status make_session(worker *self, const sn_sealed *file, const sn_message *request, sn_body *reply,
+static sn_status make_session(worker *self, const sn_model_file *file, sn_message *request, sn_body *reply,
                               sn_error *error)
 {
     if (request->kind != SN_MSG_BEGIN ||
@@ -55,10 +121,14 @@ static sn_status make_session(worker *self, const sn_sealed *file, const sn_mess
         return sn_fail_message(error);
     sn_status status =
         sn_session_new(&self->session, &self->terms.policy, self->runtime, self->setup.memory_limit, error);
+    if (status == SN_OK && self->terms.policy.has_max_rows)
+        status = connect_meter(self, request, error);
     if (status != SN_OK)
         return status;
-    if (file->manifest)
-        return sn_session_import(self->session, file->manifest, &file->body, error);
+    if (file->is_checkpoint)
+        return sn_session_resume(self->session, file->content.manifest, &file->content.body, error);
+    if (file->content.manifest)
+        return sn_session_import(self->session, file->content.manifest, &file->content.body, error);
     return sn_session_execute(self->session, SN_CMD_CREATE, &request->body, reply, error);
 }
 
@@ -70,14 +140,17 @@ static bool begin(worker *self)
     sn_error error;
 
     sn_status status = sn_receive(&self->keeper, &request, &error);
-    if (status == SN_OK && request.kind == SN_MSG_OPEN) {
+    if (status == SN_OK && (request.kind == SN_MSG_OPEN || request.kind == SN_MSG_RESUME)) {
         if ((status = sn_model_file_open(&file, &self->keeper, &request)) != SN_OK)
             goto done;
         sn_message_clear(&request);
         status = sn_receive(&self->keeper, &request, &error);
     }
     if (status == SN_OK)
-        status = make_session(self, &file.content, &request, &reply, &error);
+        status = make_session(self, &file, &request, &reply, &error);
+    if (status == SN_OK)
+        publish_changes(self);
+    publish_idle(self);
     sn_answer(&self->keeper, status, (sn_outgoing){.body = &reply}, &error);
 done:
     sn_body_clear(&reply);
@@ -85,36 +158,6 @@ done:
     sn_model_file_close(&file);
     malloc_trim(0);
     return status == SN_OK;
-}
-
-/* ---- Serving the keeper ---- */
-
-static sn_status attach(worker *self, sn_message *request, sn_error *error)
-{
-    sn_grant grant;
-
-    if (request->kind != SN_MSG_ATTACH || sn_message_note(&grant, sizeof grant, request, error) != SN_OK ||
-        grant.role == 0 || sn_role_index(grant.role) >= SN_ROLE_COUNT)
-        return sn_fail_message(error);
-    sn_channel *front = &self->fronts[sn_role_index(grant.role)];
-    sn_channel_close(front);
-    return sn_channel_adopt(front, request, error);
-}
-
-static void serve_keeper(worker *self)
-{
-    sn_message request;
-    sn_error error;
-
-    sn_status status = sn_receive(&self->keeper, &request, &error);
-    if (status == SN_OK && request.kind == SN_MSG_SAVE) {
-        sn_model_file_save(self->session, &self->keeper);
-    } else if (!self->keeper.broken) {
-        if (status == SN_OK && request.kind != SN_MSG_CANCEL)
-            status = attach(self, &request, &error);
-        sn_answer(&self->keeper, status, (sn_outgoing){0}, &error);
-    }
-    sn_message_clear(&request);
 }
 
 /* ---- Serving the front ---- */
@@ -134,31 +177,133 @@ static sn_status execute(worker *self, sn_role role, const sn_message *request, 
 {
     if (request->kind != SN_MSG_COMMAND || sn_command_describe(request->command)->answerer != SN_BY_WORKER)
         return sn_fail_message(error);
-    sn_status status = sn_command_admit(request->command, role, error);
-    if (status == SN_OK)
-        status = sn_session_execute(self->session, request->command, &request->body, reply, error);
+    sn_status status =
+        sn_session_execute_as(self->session, role, request->command, &request->body, reply, error);
     if (status == SN_OK && request->command == SN_CMD_DESCRIBE)
         status = add_terms(reply, &self->terms, error);
     return status;
 }
 
+/* Every reply that uses the model asks for a checkpoint until one has been made, so a call that diverged or
+ * whose checkpoint failed leaves no way to learn more from a state that a crash would undo. */
+static sn_outcome outcome_of(const worker *self, sn_command command)
+{
+    return (sn_outcome){.wants_checkpoint =
+                            command != SN_CMD_DESCRIBE &&
+                            sn_session_read_history(self->session).milestones != self->milestones_stored};
+}
+
+/* A refusal would tell the caller that nothing has changed, and that the call may be sent again. */
+static sn_status send_reply(sn_channel *front, const sn_outgoing *reply, bool took_effect, sn_error *error)
+{
+    sn_status status = sn_send(front, reply, error);
+
+    if (status == SN_OK || !took_effect)
+        return status;
+    return sn_fail(error, SN_INTERNAL, "reply_lost", NULL,
+                   "the call took effect, but its reply could not be sent");
+}
+
 static void serve_front(worker *self, int role_index)
 {
     sn_channel *front = &self->fronts[role_index];
+    uint64_t changes = sn_session_read_history(self->session).changes;
     sn_message request;
     sn_body reply = {0};
     sn_error error;
 
     sn_status status = sn_receive(front, &request, &error);
-    if (status == SN_OK)
+    if (status == SN_OK) {
+        atomic_store(&self->pulse->last_call, INT64_MAX);
         status = execute(self, 1U << role_index, &request, &reply, &error);
-    if (!front->broken)
-        sn_answer(front, status, (sn_outgoing){.body = &reply, .room = request.room}, &error);
+        publish_changes(self);
+        publish_idle(self);
+    }
+    if (status == SN_OK) {
+        sn_outcome outcome = outcome_of(self, request.command);
+        sn_outgoing done = {
+            .kind = SN_MSG_DONE, .note = SN_NOTE(outcome), .body = &reply, .room = request.room};
+        status = send_reply(front, &done, sn_session_read_history(self->session).changes != changes, &error);
+    }
+    if (status != SN_OK && !front->broken)
+        sn_answer(front, status, (sn_outgoing){0}, &error);
     sn_body_clear(&reply);
     sn_message_clear(&request);
     /* The model outlives a front that has gone or misbehaved: the next one attaches afresh. */
     if (front->broken)
         sn_channel_close(front);
+}
+
+/* ---- Serving the keeper ---- */
+
+static sn_status attach(worker *self, sn_message *request, sn_error *error)
+{
+    sn_grant grant;
+
+    if (sn_message_note(&grant, sizeof grant, request, error) != SN_OK || grant.role == 0 ||
+        sn_role_index(grant.role) >= SN_ROLE_COUNT)
+        return sn_fail_message(error);
+    sn_channel *front = &self->fronts[sn_role_index(grant.role)];
+    sn_channel_close(front);
+    return sn_channel_adopt(front, request, error);
+}
+
+/* Once a channel is shut and empty, receiving finds its end, and serve_front closes it. */
+static sn_status detach(worker *self, sn_error *error)
+{
+    for (int i = 0; i < SN_ROLE_COUNT; i++) {
+        if (self->fronts[i].fd && shutdown(self->fronts[i].fd, SHUT_RD) != 0)
+            return sn_fail_system(error, "shut a channel");
+        while (self->fronts[i].fd)
+            serve_front(self, i);
+    }
+    return SN_OK;
+}
+
+static sn_status save(worker *self, sn_snapshot_kind kind, sn_error *error)
+{
+    bool written;
+    sn_status status = sn_model_file_save(&written, self->session, kind, &self->keeper, error);
+
+    self->milestones_stored_before = self->milestones_stored;
+    if (written && kind == SN_SNAPSHOT_CHECKPOINT)
+        self->milestones_stored = sn_session_read_history(self->session).milestones;
+    if (written && kind == SN_SNAPSHOT_MODEL)
+        sn_session_end_building(self->session);
+    publish_changes(self);
+    return status;
+}
+
+static sn_status obey(worker *self, sn_message *request, sn_error *error)
+{
+    switch (request->kind) {
+    case SN_MSG_ATTACH:
+        return attach(self, request, error);
+    case SN_MSG_DETACH:
+        return detach(self, error);
+    case SN_MSG_SAVE:
+        return save(self, SN_SNAPSHOT_MODEL, error);
+    case SN_MSG_CHECKPOINT:
+        return save(self, SN_SNAPSHOT_CHECKPOINT, error);
+    case SN_MSG_CANCEL: /* what was last written did not reach the disk */
+        self->milestones_stored = self->milestones_stored_before;
+        return SN_OK;
+    default:
+        return sn_fail_message(error);
+    }
+}
+
+static void serve_keeper(worker *self)
+{
+    sn_message request;
+    sn_error error;
+
+    sn_status status = sn_receive(&self->keeper, &request, &error);
+    if (status == SN_OK)
+        status = obey(self, &request, &error);
+    if (!self->keeper.broken)
+        sn_answer(&self->keeper, status, (sn_outgoing){0}, &error);
+    sn_message_clear(&request);
 }
 
 static void serve(worker *self)
@@ -193,6 +338,9 @@ int main(void)
     for (int i = 0; i < SN_ROLE_COUNT; i++)
         sn_channel_close(&self.fronts[i]);
     sn_session_free(self.session);
+    sn_channel_close(&self.leases);
+    sn_region_free(&self.meter_window);
+    sn_region_free(&self.pulse_window);
     nn_runtime_free(self.runtime);
     return EXIT_SUCCESS;
 }

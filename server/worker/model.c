@@ -155,6 +155,26 @@ sn_status sn_model_add_layers(sn_model *model, const json_t *layers, sn_error *e
     return SN_OK;
 }
 
+sn_status sn_model_carry_tensor(sn_model *fresh, const sn_model *old, size_t index, sn_scratch *scratch,
+                                sn_error *error)
+{
+    const nn_tensor_info *was = nn_tensor_describe(old->engine, index);
+    const nn_tensor_info *is = nn_tensor_describe(fresh->engine, index);
+    nn_error cause;
+
+    if (!sn_shapes_agree(was->shape, was->rank, is->shape, is->rank))
+        return sn_fail(error, SN_CONFLICT, "wrong_state", "input",
+                       "%s has been set with shape %s, but this input would make it %s; start a new session",
+                       was->name, sn_shape_print(was->shape, was->rank).text,
+                       sn_shape_print(is->shape, is->rank).text);
+    sn_status status = sn_from_engine(nn_tensors_prepare(fresh->engine, false, &cause), &cause, error);
+    if (status != SN_OK || (status = sn_scratch_reserve(scratch, was->count * sizeof(float), error)) != SN_OK)
+        return status;
+    nn_tensor_read(old->engine, index, NN_VALUES, scratch->data);
+    nn_tensor_write(fresh->engine, index, NN_VALUES, scratch->data);
+    return SN_OK;
+}
+
 json_t *sn_model_index_tensors(const sn_model *model)
 {
     json_t *index = json_object();

@@ -4,6 +4,7 @@
 
 #include "engine/engine.h"
 #include "server/worker/network_json.h"
+#include "server/worker/rows.h"
 
 enum { SN_RANDOM_KEY_SIZE = 32 };
 
@@ -29,6 +30,10 @@ void sn_model_free(sn_model *model);
 SN_MUST_USE sn_status sn_model_add_layer(sn_model *model, const json_t *layer, sn_error *error);
 /* Adds a list, or nothing for NULL. Errors name "layers[i]", and leave the layers before that one added. */
 SN_MUST_USE sn_status sn_model_add_layers(sn_model *model, const json_t *layers, sn_error *error);
+
+/* Copies a tensor's values between two models whose layers agree up to it. 409 if its shapes differ. */
+SN_MUST_USE sn_status sn_model_carry_tensor(sn_model *fresh, const sn_model *old, size_t index,
+                                            sn_scratch *scratch, sn_error *error);
 
 /* A new object that maps each tensor's name to its index. NULL if memory runs out. */
 json_t *sn_model_index_tensors(const sn_model *model);

@@ -27,11 +27,11 @@ static sn_status open_sealed(sn_model_file *file, sn_claim *claim, sn_body *repl
                              sn_error *error)
 {
     const sn_sealed *content = &file->content;
+    const char *kind = file->is_checkpoint ? SN_KIND_CHECKPOINT : SN_KIND_MODEL;
     sn_status status;
 
     if ((status = decrypt(&file->decrypted, request, error)) != SN_OK ||
-        (status = sn_sealed_parse(&file->content, sn_buffer_bytes(&file->decrypted), SN_KIND_MODEL, error)) !=
-            SN_OK)
+        (status = sn_sealed_parse(&file->content, sn_buffer_bytes(&file->decrypted), kind, error)) != SN_OK)
         return status;
     if (!content->is_signed)
         return sn_fail(error, SN_INVALID, "bad_signature", NULL,
@@ -51,7 +51,8 @@ sn_status sn_model_file_open(sn_model_file *out, sn_channel *keeper, sn_message 
     sn_error error;
     sn_status status;
 
-    if (request->note.size > 0) {
+    out->is_checkpoint = request->kind == SN_MSG_RESUME;
+    if (out->is_checkpoint || request->note.size > 0) {
         status = open_sealed(out, &claim, &reply, request, &error);
     } else {
         out->plain_file = request->file;
@@ -70,24 +71,21 @@ void sn_model_file_close(sn_model_file *file)
     sn_region_free(&file->plain_file);
 }
 
-/* Copies the model into `snapshot`: the manifest's model fields, and the tensors in the file's layout. */
-static sn_status take_snapshot(sn_body *snapshot, sn_digest *digest, sn_session *session, sn_error *error)
+/* The first of two passes over the tensors: the keeper must sign their digest before they can be written. */
+static sn_status offer(sn_snapshot *snapshot, sn_channel *keeper, sn_error *error)
 {
-    size_t count = 0;
-    sn_status status = sn_session_export(session, &snapshot->fields, &count, error);
+    sn_digest digest;
+    sn_body fields = {.fields = snapshot->parts.fields};
+    sn_status status = sn_sealed_digest_from(&digest, snapshot->parts.tensors, snapshot->parts.tensor_count,
+                                             sn_snapshot_source(snapshot), error);
 
-    for (size_t i = 0; status == SN_OK && i < count; i++) {
-        sn_tensor tensor = sn_session_export_describe(session, i);
-        void *data;
-        status =
-            sn_body_allocate(snapshot, &data, tensor.name, tensor.dtype, tensor.rank, tensor.shape, error);
-        if (status == SN_OK)
-            sn_session_export_read(session, i, data);
-    }
-    return status == SN_OK ? sn_sealed_digest(digest, snapshot->tensors, count, error) : status;
+    if (status != SN_OK)
+        return status;
+    return sn_send(keeper, &(sn_outgoing){.kind = SN_MSG_DONE, .note = SN_NOTE(digest), .body = &fields},
+                   error);
 }
 
-static sn_status seal(const sn_body *snapshot, sn_message *request, sn_error *error)
+static sn_status seal(sn_snapshot *snapshot, sn_message *request, sn_error *error)
 {
     const sn_tensor *manifest = sn_body_find(&request->body, SN_MANIFEST_TENSOR);
     sn_seal_order order;
@@ -96,31 +94,31 @@ static sn_status seal(const sn_body *snapshot, sn_message *request, sn_error *er
         sn_message_note(&order, sizeof order, request, error) != SN_OK)
         return sn_fail_message(error);
 
-    sn_sealed_parts parts = {sn_tensor_bytes(manifest), &order.signature, snapshot->tensors,
-                             snapshot->tensor_count};
-    sn_status status = sn_sealed_write(sn_fd_sink(&request->fds[SN_FD_OUTPUT]), &parts, &order.key, error);
+    sn_sealed_parts parts = {sn_tensor_bytes(manifest), &order.signature, snapshot->parts.tensors,
+                             snapshot->parts.tensor_count};
+    sn_status status = sn_sealed_write_from(sn_fd_sink(&request->fds[SN_FD_OUTPUT]), &parts,
+                                            sn_snapshot_source(snapshot), &order.key, error);
     sodium_memzero(&order, sizeof order);
     return status;
 }
 
-void sn_model_file_save(sn_session *session, sn_channel *keeper)
+sn_status sn_model_file_save(bool *written, sn_session *session, sn_snapshot_kind kind, sn_channel *keeper,
+                             sn_error *error)
 {
-    sn_body snapshot = {0};
-    sn_digest digest = {0};
-    sn_error error;
+    sn_snapshot snapshot;
+    sn_status status = sn_snapshot_take(&snapshot, session, kind, error);
 
-    sn_status status = take_snapshot(&snapshot, &digest, session, &error);
-    sn_body fields = {.fields = snapshot.fields};
-    sn_outgoing offer = {.kind = SN_MSG_DONE, .note = SN_NOTE(digest), .body = &fields};
-
-    if (status == SN_OK && (status = sn_send(keeper, &offer, &error)) == SN_OK) {
+    *written = false;
+    if (status == SN_OK && (status = offer(&snapshot, keeper, error)) == SN_OK) {
         sn_message request;
-        status = sn_receive(keeper, &request, &error);
-        if (status == SN_OK && request.kind != SN_MSG_CANCEL)
-            status = seal(&snapshot, &request, &error);
+        status = sn_receive(keeper, &request, error);
+        if (status == SN_OK && request.kind != SN_MSG_CANCEL) {
+            status = seal(&snapshot, &request, error);
+            *written = status == SN_OK;
+        }
         sn_message_clear(&request);
     }
-    sn_answer(keeper, status, (sn_outgoing){0}, &error);
-    sn_body_clear(&snapshot);
+    sn_snapshot_clear(&snapshot);
     malloc_trim(0);
+    return status;
 }

@@ -4,21 +4,24 @@
 #define SN_WORKER_MODEL_FILE_H
 
 #include "server/common/channel.h"
-#include "server/worker/session.h"
+#include "server/worker/snapshot.h"
 
 /* A file that is open, and waits for the keeper to settle its policy. All zeros is none. */
 typedef struct {
     sn_region plain_file; /* what `content` borrows from: this, or `decrypted` */
     sn_buffer decrypted;
     sn_sealed content;
+    bool is_checkpoint;
 } sn_model_file;
 
-/* Serves SN_MSG_OPEN, and answers it. */
+/* Serves SN_MSG_OPEN or SN_MSG_RESUME, and answers it. */
 SN_MUST_USE sn_status sn_model_file_open(sn_model_file *out, sn_channel *keeper, sn_message *request);
 /* Wipes the plain bytes. */
 void sn_model_file_close(sn_model_file *file);
 
-/* Serves SN_MSG_SAVE and the message that must follow it, and answers both. */
-void sn_model_file_save(sn_session *session, sn_channel *keeper);
+/* Serves SN_MSG_SAVE or SN_MSG_CHECKPOINT, and receives the message that must follow it, whose answer is left
+ * to the caller. By then the output is closed. `*written` is false after a failure or SN_MSG_CANCEL. */
+SN_MUST_USE sn_status sn_model_file_save(bool *written, sn_session *session, sn_snapshot_kind kind,
+                                         sn_channel *keeper, sn_error *error);
 
 #endif

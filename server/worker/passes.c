@@ -8,9 +8,7 @@
 
 /* ---- Reading requests ---- */
 
-enum { WANT_OUTPUT = 1 << 0, WANT_INPUT_GRAD = 1 << 1 };
-
-/* A choice's place is its bit. */
+/* A choice's place is its SN_WANT_ bit. */
 static const char *const forward_wants[] = {"output", NULL};
 static const char *const backward_wants[] = {"output", "input_grad", NULL};
 
@@ -66,20 +64,11 @@ static bool has_targets(const nn_batch *batch)
     return batch->labels || batch->truth;
 }
 
-static sn_row_format row_format(const sn_session *session)
-{
-    const nn_network *network = &session->model->network.values;
-
-    return (sn_row_format){network->input, nn_model_output_shape(session->model->engine),
-                           (size_t)network->settings.batch,
-                           nn_model_has_cross_entropy(session->model->engine)};
-}
-
 /* A training pass with no targets of its own takes those that were stashed. */
 static sn_status read_batch(nn_batch *batch, sn_session *session, const sn_body *request, bool train,
                             sn_error *error)
 {
-    sn_row_format format = row_format(session);
+    sn_row_format format = sn_session_row_format(session);
     sn_targets *own = &session->buffers.targets;
     sn_status status = sn_rows_read_input(batch, &session->buffers.floats, request, &format, error);
 
@@ -107,23 +96,56 @@ static void settle_loss(sn_loss_tally *tally)
     tally->rows_at_update = tally->rows;
 }
 
-static sn_status run_forward(sn_session *session, const nn_batch *batch, bool train, double *loss,
+typedef enum {
+    ANSWER, /* inference, whose output goes only into this reply */
+    INFER,  /* inference, whose output may be read later */
+    TRAIN,
+    STEP, /* training, with the update in the same call */
+} pass_kind;
+
+/* Does all that can refuse a pass, and counts its rows last: so they count just if they reach the model. */
+static sn_status admit_rows(sn_session *session, const nn_batch *batch, pass_kind kind, sn_error *error)
+{
+    nn_model *engine = session->model->engine;
+    nn_error cause;
+    nn_status status = nn_batch_check(engine, batch, &cause);
+
+    if (status == NN_OK)
+        status = nn_model_reserve(engine, kind >= TRAIN, NULL, &cause);
+    if (status == NN_OK && kind == STEP)
+        status = nn_model_reserve_update(engine, &cause);
+    if (status != NN_OK || !session->policy.has_max_rows)
+        return sn_from_engine(status, &cause, error);
+    return sn_meter_charge(&session->meter, batch->rows, session->policy.max_rows, error);
+}
+
+static sn_status run_forward(sn_session *session, const nn_batch *batch, pass_kind kind, double *loss,
                              sn_error *error)
 {
+    bool train = kind >= TRAIN;
     nn_error cause;
-    nn_status status = nn_forward(session->model->engine, batch, train, loss, &cause);
+    sn_status admitted = admit_rows(session, batch, kind, error);
 
+    if (admitted != SN_OK)
+        return admitted;
+    nn_status status = nn_forward(session->model->engine, batch, train, loss, &cause);
     /* Even a pass that diverges tells something of the weights, so it ends building too. */
-    if (status == NN_OK || status == NN_DIVERGED)
-        session->ready = true;
+    sn_session_end_building(session);
+    if (status == NN_OK)
+        session->output_owner = kind == ANSWER ? 0 : session->caller;
+    if (status == NN_OK && train)
+        session->training_owner = session->caller;
     return train ? after_training(session, status, &cause, error) : sn_from_engine(status, &cause, error);
 }
 
 static sn_status run_backward(sn_session *session, const float *grad, sn_error *error)
 {
     nn_error cause;
+    const nn_status status = nn_backward(session->model->engine, grad, &cause);
 
-    return after_training(session, nn_backward(session->model->engine, grad, &cause), &cause, error);
+    if (status == NN_OK)
+        session->output_owner = session->training_owner;
+    return after_training(session, status, &cause, error);
 }
 
 static sn_status run_update(sn_session *session, const nn_optimizer *figures, sn_error *error)
@@ -145,18 +167,11 @@ static void record_training(sn_session *session, const nn_batch *batch, double l
     }
 }
 
-static sn_status reply_wanted(const sn_session *session, unsigned want, sn_body *reply, sn_error *error)
-{
-    sn_status status = want & WANT_OUTPUT ? sn_reply_output(session, reply, error) : SN_OK;
-
-    return status == SN_OK && (want & WANT_INPUT_GRAD) ? sn_reply_input_grad(session, reply, error) : status;
-}
-
 /* ---- Training, a command at a time ---- */
 
 sn_status sn_handle_truth(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
 {
-    sn_row_format format = row_format(session);
+    sn_row_format format = sn_session_row_format(session);
     sn_targets *read = &session->buffers.targets, old = session->stash;
     sn_status status;
 
@@ -185,11 +200,13 @@ sn_status sn_handle_forward(sn_session *session, const sn_body *request, sn_body
     if (train && has_targets(&batch) && (status = require_loss(session, error)) != SN_OK)
         return status;
     if ((status = sn_reply_set(reply, "rows", json_integer((json_int_t)batch.rows), error)) != SN_OK ||
-        (status = run_forward(session, &batch, train, &loss, error)) != SN_OK)
+        (status = sn_results_reserve(reply, session, want, batch.rows, error)) != SN_OK ||
+        (status = run_forward(session, &batch, train ? TRAIN : INFER, &loss, error)) != SN_OK)
         return status;
     if (train)
         record_training(session, &batch, loss);
-    return reply_wanted(session, want, reply, error);
+    sn_results_fill(reply, session->model->engine);
+    return SN_OK;
 }
 
 /* Leaves `*grad` NULL for a network with a loss. */
@@ -197,7 +214,7 @@ static sn_status read_grad(const float **grad, sn_session *session, const sn_bod
 {
     const nn_model *engine = session->model->engine;
     const sn_tensor *tensor = sn_body_find(request, "grad");
-    sn_row_format format = row_format(session);
+    sn_row_format format = sn_session_row_format(session);
 
     *grad = NULL;
     if (nn_pending_rows(engine) == 0)
@@ -224,9 +241,12 @@ sn_status sn_handle_backward(sn_session *session, const sn_body *request, sn_bod
 
     if ((status = read_want(&want, request, backward_wants, error)) != SN_OK ||
         (status = read_grad(&grad, session, request, error)) != SN_OK ||
+        (status = sn_results_reserve(reply, session, want, nn_pending_rows(session->model->engine), error)) !=
+            SN_OK ||
         (status = run_backward(session, grad, error)) != SN_OK)
         return status;
-    return reply_wanted(session, want, reply, error);
+    sn_results_fill(reply, session->model->engine);
+    return SN_OK;
 }
 
 sn_status sn_handle_update(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
@@ -281,14 +301,15 @@ sn_status sn_handle_step(sn_session *session, const sn_body *request, sn_body *r
         (status = require_targets(has_targets(&batch), error)) != SN_OK)
         return status;
 
-    /* The reply is made first, so that nothing can fail once the weights have changed. */
     if ((status = sn_reply_set(reply, "step", json_integer(step_count(session) + 1), error)) != SN_OK ||
-        (status = run_forward(session, &batch, true, &loss, error)) != SN_OK ||
-        (status = sn_reply_set(reply, "loss", json_real(loss), error)) != SN_OK ||
-        (status = reply_wanted(session, want & WANT_OUTPUT, reply, error)) != SN_OK ||
-        (status = run_backward(session, NULL, error)) != SN_OK ||
-        (status = reply_wanted(session, want & WANT_INPUT_GRAD, reply, error)) != SN_OK ||
-        (status = run_update(session, NULL, error)) != SN_OK)
+        (status = sn_reply_set(reply, "loss", json_real(0), error)) != SN_OK ||
+        (status = sn_results_reserve(reply, session, want, batch.rows, error)) != SN_OK ||
+        (status = run_forward(session, &batch, STEP, &loss, error)) != SN_OK ||
+        (status = run_backward(session, NULL, error)) != SN_OK)
+        return status;
+    sn_results_fill(reply, session->model->engine);
+    json_real_set(json_object_get(reply->fields, "loss"), loss);
+    if ((status = run_update(session, NULL, error)) != SN_OK)
         return status;
     record_training(session, &batch, loss);
     settle_loss(&session->loss);
@@ -302,9 +323,11 @@ sn_status sn_handle_predict(sn_session *session, const sn_body *request, sn_body
     sn_status status;
 
     if ((status = read_batch(&batch, session, request, false, error)) != SN_OK ||
-        (status = run_forward(session, &batch, false, &loss, error)) != SN_OK)
+        (status = sn_results_reserve(reply, session, SN_WANT_OUTPUT, batch.rows, error)) != SN_OK ||
+        (status = run_forward(session, &batch, ANSWER, &loss, error)) != SN_OK)
         return status;
-    return sn_reply_output(session, reply, error);
+    sn_results_fill(reply, session->model->engine);
+    return SN_OK;
 }
 
 /* A dense truth names the class of its largest value. */
@@ -331,12 +354,15 @@ sn_status sn_handle_evaluate(sn_session *session, const sn_body *request, sn_bod
 
     if ((status = read_batch(&batch, session, request, false, error)) != SN_OK ||
         (status = require_targets(has_targets(&batch), error)) != SN_OK ||
-        (status = run_forward(session, &batch, false, &loss, error)) != SN_OK)
+        (status = sn_reply_set(reply, "rows", json_integer((json_int_t)batch.rows), error)) != SN_OK ||
+        (status = sn_reply_set(reply, "correct", json_integer(0), error)) != SN_OK ||
+        (status = sn_reply_set(reply, "loss", json_real(0), error)) != SN_OK ||
+        (status = run_forward(session, &batch, ANSWER, &loss, error)) != SN_OK)
         return status;
-    status = sn_reply_set_all(
-        reply, json_pack("{sI sI}", "rows", (json_int_t)batch.rows, "correct", count_correct(engine, &batch)),
-        error);
-    if (status == SN_OK && nn_model_has_loss(engine))
-        status = sn_reply_set(reply, "loss", json_real(loss), error);
-    return status;
+    json_integer_set(json_object_get(reply->fields, "correct"), count_correct(engine, &batch));
+    if (nn_model_has_loss(engine))
+        json_real_set(json_object_get(reply->fields, "loss"), loss);
+    else
+        json_object_del(reply->fields, "loss");
+    return SN_OK;
 }

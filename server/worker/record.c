@@ -128,3 +128,14 @@ json_t *sn_list_push(json_t *list, json_t *item)
     json_decref(list);
     return NULL;
 }
+
+json_t *sn_object_copy(const json_t *object)
+{
+    json_t *copy = json_object();
+
+    if (object && json_object_update(copy, (json_t *)object) != 0) {
+        json_decref(copy);
+        return NULL;
+    }
+    return copy;
+}

@@ -40,5 +40,7 @@ SN_MUST_USE sn_status sn_record_read_ints(int *out, const json_t *list, size_t c
 
 /* Appends to a list, taking over both; gives the list, or NULL if either is NULL or memory runs out. */
 json_t *sn_list_push(json_t *list, json_t *item);
+/* A shallow copy, or an empty object for NULL. Unlike json_copy, it is NULL if any allocation fails. */
+json_t *sn_object_copy(const json_t *object);
 
 #endif

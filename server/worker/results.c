@@ -40,72 +40,89 @@ size_t sn_argmax(const float *values, size_t count)
     return (size_t)best;
 }
 
-/* Each row's best classes: [rows] of rank 1, or [rows, TOP_COUNT at most] of rank 2. */
-static sn_status add_ranking(sn_body *reply, const char *name, int rank, const nn_model *engine,
-                             sn_error *error)
+/* Adds a tensor of `rows` rows of one shape. */
+static sn_status reserve_rows(sn_body *reply, const char *name, size_t rows, nn_shape row, bool lent,
+                              sn_error *error)
 {
-    size_t classes = nn_shape_size(nn_model_output_shape(engine)), rows = nn_output_rows(engine);
-    size_t wanted = rank == 1 ? 1 : classes < TOP_COUNT ? classes : TOP_COUNT;
-    const float *output = nn_output(engine);
-    void *data;
-    sn_status status = sn_body_allocate(reply, &data, name, SN_I64, rank, (size_t[]){rows, wanted}, error);
-
-    for (size_t row = 0; status == SN_OK && row < rows; row++)
-        rank_row((int64_t *)data + row * wanted, wanted, output + row * classes, classes);
-    return status;
-}
-
-/* A copy, because a step's update comes between the pass and the reply. */
-static sn_status add_scores(sn_body *reply, const nn_model *engine, sn_error *error)
-{
-    nn_shape row = nn_model_output_shape(engine);
-    size_t shape[4] = {nn_output_rows(engine)};
+    size_t shape[4] = {rows};
     int rank = 1 + sn_row_shape(shape + 1, row);
     void *data;
-    sn_status status = sn_body_allocate(reply, &data, "scores", SN_F32, rank, shape, error);
 
-    if (status == SN_OK)
-        memcpy(data, nn_output(engine), shape[0] * nn_shape_size(row) * sizeof(float));
-    return status;
+    return lent ? sn_body_borrow(reply, name, SN_F32, rank, shape, NULL, error)
+                : sn_body_allocate(reply, &data, name, SN_F32, rank, shape, error);
 }
 
-sn_status sn_reply_output(const sn_session *session, sn_body *reply, sn_error *error)
+static sn_status reserve_output(sn_body *reply, const sn_session *session, size_t rows, sn_error *error)
 {
-    const nn_model *engine = session->model->engine;
+    nn_shape row = nn_model_output_shape(session->model->engine);
+    size_t ranking[] = {rows, nn_shape_size(row) < TOP_COUNT ? nn_shape_size(row) : TOP_COUNT};
+    void *data;
+    sn_status status = sn_body_allocate(reply, &data, "labels", SN_I64, 1, ranking, error);
 
-    if (nn_output_rows(engine) == 0)
-        return sn_fail(error, SN_CONFLICT, "wrong_order", NULL,
-                       "there is no output; run a forward pass first");
-    sn_status status = add_ranking(reply, "labels", 1, engine, error);
     if (status != SN_OK)
         return status;
     if (sn_gate_passes_tensor(&session->policy, SN_CMD_OUTPUT, "scores"))
-        return add_scores(reply, engine, error);
+        return reserve_rows(reply, "scores", rows, row, false, error);
     if (sn_gate_passes_tensor(&session->policy, SN_CMD_OUTPUT, "top"))
-        return add_ranking(reply, "top", 2, engine, error);
+        return sn_body_allocate(reply, &data, "top", SN_I64, 2, ranking, error);
     return SN_OK;
 }
 
-sn_status sn_reply_input_grad(const sn_session *session, sn_body *reply, sn_error *error)
+sn_status sn_results_reserve(sn_body *reply, const sn_session *session, unsigned want, size_t rows,
+                             sn_error *error)
 {
-    const sn_model *model = session->model;
-    size_t shape[4] = {nn_input_grad_rows(model->engine)};
-    int rank = 1 + sn_row_shape(shape + 1, model->network.values.input);
+    sn_status status = want & SN_WANT_OUTPUT ? reserve_output(reply, session, rows, error) : SN_OK;
 
-    if (shape[0] == 0)
-        return sn_fail(error, SN_CONFLICT, "wrong_order", NULL,
-                       "there is no input gradient; run a backward pass first");
-    return sn_body_borrow(reply, "input_grad", SN_F32, rank, shape, nn_input_grad(model->engine), error);
+    if (status != SN_OK || !(want & SN_WANT_INPUT_GRAD))
+        return status;
+    return reserve_rows(reply, "input_grad", rows, session->model->network.values.input, true, error);
+}
+
+/* Each row's best classes, as many as the tensor has room for. */
+static void fill_ranking(const sn_tensor *tensor, const nn_model *engine)
+{
+    size_t classes = nn_shape_size(nn_model_output_shape(engine));
+    size_t rows = tensor->shape[0], wanted = tensor->count / rows;
+
+    for (size_t row = 0; row < rows; row++)
+        rank_row((int64_t *)tensor->data + row * wanted, wanted, nn_output(engine) + row * classes, classes);
+}
+
+void sn_results_fill(sn_body *reply, const nn_model *engine)
+{
+    for (size_t i = 0; i < reply->tensor_count; i++) {
+        sn_tensor *tensor = &reply->tensors[i];
+        if (strcmp(tensor->name, "input_grad") == 0)
+            tensor->data = nn_input_grad(engine);
+        else if (strcmp(tensor->name, "scores") == 0)
+            memcpy((void *)tensor->data, nn_output(engine), tensor->count * sizeof(float));
+        else
+            fill_ranking(tensor, engine);
+    }
+}
+
+static sn_status reply_latest(sn_body *reply, const sn_session *session, unsigned want, size_t rows,
+                              sn_error *error)
+{
+    if (rows == 0)
+        return sn_fail(error, SN_CONFLICT, "wrong_order", NULL, "%s",
+                       want == SN_WANT_OUTPUT ? "there is no output; run a forward pass first"
+                                              : "there is no input gradient; run a backward pass first");
+    sn_status status = sn_results_reserve(reply, session, want, rows, error);
+    if (status == SN_OK)
+        sn_results_fill(reply, session->model->engine);
+    return status;
 }
 
 sn_status sn_handle_output(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
 {
     (void)request;
-    return sn_reply_output(session, reply, error);
+    return reply_latest(reply, session, SN_WANT_OUTPUT, nn_output_rows(session->model->engine), error);
 }
 
 sn_status sn_handle_input_grad(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
 {
     (void)request;
-    return sn_reply_input_grad(session, reply, error);
+    return reply_latest(reply, session, SN_WANT_INPUT_GRAD, nn_input_grad_rows(session->model->engine),
+                        error);
 }

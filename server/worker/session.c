@@ -10,32 +10,37 @@
 /* How far building must have come. */
 typedef enum { ANY_TIME, WITH_NETWORK, WITH_LAYERS } stage;
 
+/* Whether a command changes what a checkpoint holds, apart from ending building. */
+typedef enum { READS, CHANGES, CHANGES_IF_TRAINING } effect;
+
 typedef struct {
     sn_handler *handler;
     stage stage;
+    effect effect;
     const char *const *fields; /* the request's control fields; NULL if the handler's own table checks them */
 } route;
 
 static const char *const no_fields[] = {NULL};
 
 static const route routes[SN_CMD_COUNT] = {
-    [SN_CMD_CREATE] = {sn_handle_create, ANY_TIME, SN_NAMES("policy", "network", "layers")},
-    [SN_CMD_DESCRIBE] = {sn_handle_describe, ANY_TIME, no_fields},
-    [SN_CMD_NETWORK] = {sn_handle_network, ANY_TIME, NULL},
-    [SN_CMD_LAYER] = {sn_handle_layer, WITH_NETWORK, NULL},
-    [SN_CMD_WORKSPACE] = {sn_handle_workspace, WITH_LAYERS, no_fields},
-    [SN_CMD_WEIGHTS_PUT] = {sn_handle_weights_put, WITH_LAYERS, no_fields},
-    [SN_CMD_WEIGHTS_GET] = {sn_handle_weights_get, WITH_LAYERS, no_fields},
-    [SN_CMD_TRUTH] = {sn_handle_truth, WITH_LAYERS, no_fields},
-    [SN_CMD_FORWARD] = {sn_handle_forward, WITH_LAYERS, SN_NAMES("train", "want")},
-    [SN_CMD_OUTPUT] = {sn_handle_output, WITH_LAYERS, no_fields},
-    [SN_CMD_BACKWARD] = {sn_handle_backward, WITH_LAYERS, SN_NAMES("want")},
-    [SN_CMD_INPUT_GRAD] = {sn_handle_input_grad, WITH_LAYERS, no_fields},
-    [SN_CMD_UPDATE] = {sn_handle_update, WITH_LAYERS, NULL},
-    [SN_CMD_LOSS] = {sn_handle_loss, WITH_LAYERS, no_fields},
-    [SN_CMD_STEP] = {sn_handle_step, WITH_LAYERS, SN_NAMES("want", "expect_step")},
-    [SN_CMD_PREDICT] = {sn_handle_predict, WITH_LAYERS, no_fields},
-    [SN_CMD_EVALUATE] = {sn_handle_evaluate, WITH_LAYERS, no_fields},
+    [SN_CMD_CREATE] = {sn_handle_create, ANY_TIME, CHANGES, SN_NAMES("policy", "network", "layers")},
+    [SN_CMD_DESCRIBE] = {sn_handle_describe, ANY_TIME, READS, no_fields},
+    [SN_CMD_NETWORK] = {sn_handle_network, ANY_TIME, CHANGES, NULL},
+    [SN_CMD_LAYER] = {sn_handle_layer, WITH_NETWORK, CHANGES, NULL},
+    [SN_CMD_LAYERS_PUT] = {sn_handle_replace, WITH_LAYERS, CHANGES, SN_NAMES("from", "layers", "freeze")},
+    [SN_CMD_WORKSPACE] = {sn_handle_workspace, WITH_LAYERS, READS, no_fields},
+    [SN_CMD_WEIGHTS_PUT] = {sn_handle_weights_put, WITH_LAYERS, CHANGES, no_fields},
+    [SN_CMD_WEIGHTS_GET] = {sn_handle_weights_get, WITH_LAYERS, READS, no_fields},
+    [SN_CMD_TRUTH] = {sn_handle_truth, WITH_LAYERS, CHANGES, no_fields},
+    [SN_CMD_FORWARD] = {sn_handle_forward, WITH_LAYERS, CHANGES_IF_TRAINING, SN_NAMES("train", "want")},
+    [SN_CMD_OUTPUT] = {sn_handle_output, WITH_LAYERS, READS, no_fields},
+    [SN_CMD_BACKWARD] = {sn_handle_backward, WITH_LAYERS, CHANGES, SN_NAMES("want")},
+    [SN_CMD_INPUT_GRAD] = {sn_handle_input_grad, WITH_LAYERS, READS, no_fields},
+    [SN_CMD_UPDATE] = {sn_handle_update, WITH_LAYERS, CHANGES, NULL},
+    [SN_CMD_LOSS] = {sn_handle_loss, WITH_LAYERS, CHANGES, no_fields},
+    [SN_CMD_STEP] = {sn_handle_step, WITH_LAYERS, CHANGES, SN_NAMES("want", "expect_step")},
+    [SN_CMD_PREDICT] = {sn_handle_predict, WITH_LAYERS, READS, no_fields},
+    [SN_CMD_EVALUATE] = {sn_handle_evaluate, WITH_LAYERS, READS, no_fields},
 };
 
 sn_status sn_session_new(sn_session **out, const sn_policy *policy, nn_runtime *runtime, size_t memory_limit,
@@ -65,6 +70,42 @@ void sn_session_free(sn_session *session)
     sn_scratch_clear(&session->buffers.targets.values);
     sodium_memzero(session, sizeof *session);
     free(session);
+}
+
+void sn_session_set_meter(sn_session *session, sn_row_meter meter)
+{
+    session->meter = meter;
+}
+
+sn_session_history sn_session_read_history(const sn_session *session)
+{
+    return session->history;
+}
+
+void sn_session_end_building(sn_session *session)
+{
+    if (session->ready)
+        return;
+    session->ready = true;
+    session->history.changes++;
+    session->history.milestones++;
+}
+
+void sn_session_install(sn_session *session, sn_model *model)
+{
+    sn_model_free(session->model);
+    session->model = model;
+    session->stash.rows = 0;
+    session->loss = (sn_loss_tally){0};
+}
+
+sn_row_format sn_session_row_format(const sn_session *session)
+{
+    const nn_network *network = &session->model->network.values;
+
+    return (sn_row_format){network->input, nn_model_output_shape(session->model->engine),
+                           (size_t)network->settings.batch,
+                           nn_model_has_cross_entropy(session->model->engine)};
 }
 
 static sn_status require_network(const sn_session *session, sn_error *error)
@@ -109,7 +150,9 @@ static sn_status admit(const sn_session *session, sn_command command, const sn_b
     if ((unsigned)command >= SN_CMD_COUNT || !routes[command].handler)
         return sn_fail(error, SN_INTERNAL, "internal", NULL, "a session does not serve this command");
 
-    sn_status status = check_form(command, request, error);
+    sn_status status = sn_command_admit(command, session->caller, error);
+    if (status == SN_OK)
+        status = check_form(command, request, error);
     if (status == SN_OK)
         status = sn_gate_request(session, command, request, error);
     if (status == SN_OK && routes[command].fields)
@@ -117,18 +160,39 @@ static sn_status admit(const sn_session *session, sn_command command, const sn_b
     return status != SN_OK ? status : check_stage(session, routes[command].stage, error);
 }
 
-sn_status sn_session_execute(sn_session *session, sn_command command, const sn_body *request, sn_body *reply,
-                             sn_error *error)
+static sn_status handle(sn_session *session, const route *chosen, const sn_body *request, sn_body *reply,
+                        sn_error *error)
 {
+    bool trains = json_is_true(json_object_get(request->fields, "train"));
+    sn_status status = chosen->handler(session, request, reply, error);
+
+    if (status == SN_OK || status == SN_DIVERGED)
+        session->history.changes +=
+            chosen->effect == CHANGES || (chosen->effect == CHANGES_IF_TRAINING && trains);
+    else if (session->model && !session->ready)
+        nn_model_reopen(session->model->engine); /* the handler may have reserved memory before it failed */
+    return status;
+}
+
+sn_status sn_session_execute_as(sn_session *session, sn_role role, sn_command command, const sn_body *request,
+                                sn_body *reply, sn_error *error)
+{
+    session->caller = role;
     sn_status status = admit(session, command, request, error);
 
     if (status == SN_OK && !(reply->fields = json_object()))
         status = sn_fail_memory(error);
     if (status == SN_OK)
-        status = routes[command].handler(session, request, reply, error);
+        status = handle(session, &routes[command], request, reply, error);
     if (status == SN_OK)
-        sn_gate_reply(&session->policy, command, reply);
+        sn_gate_reply(&session->policy, role, command, reply);
     else
         sn_body_clear(reply);
     return status;
+}
+
+sn_status sn_session_execute(sn_session *session, sn_command command, const sn_body *request, sn_body *reply,
+                             sn_error *error)
+{
+    return sn_session_execute_as(session, SN_ROLE_KEY, command, request, reply, error);
 }

@@ -1,5 +1,7 @@
 /* The inside of a session, and its handlers. Only sn_session_execute calls a handler, between the two halves
- * of the gate, so a handler puts into its reply what the route has and leaves the policy to the gate. */
+ * of the gate, so a handler puts into its reply what the route has and leaves the policy to the gate.
+ *
+ * A handler takes all the memory that it needs, its reply's included, before it changes anything. */
 #ifndef SN_WORKER_STATE_H
 #define SN_WORKER_STATE_H
 
@@ -23,12 +25,20 @@ struct sn_session {
     sn_targets stash; /* for the next training pass; it has no rows if there is none */
     sn_loss_tally loss;
     sn_row_buffers buffers;
+    sn_row_meter meter;
+    sn_session_history history;
+
+    sn_role caller; /* of the command being served */
+    /* Whose rows gave the latest output, and the latest training pass; 0 if no scoped token may read them. */
+    sn_role output_owner, training_owner;
 };
 
 typedef sn_status sn_handler(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error);
 
 /* build.c */
 sn_handler sn_handle_create, sn_handle_describe, sn_handle_network, sn_handle_layer, sn_handle_workspace;
+/* replace.c */
+sn_handler sn_handle_replace;
 /* weights.c */
 sn_handler sn_handle_weights_put, sn_handle_weights_get;
 /* passes.c */
@@ -39,5 +49,9 @@ sn_handler sn_handle_output, sn_handle_input_grad;
 
 /* Refuses, with 409, a session that has no network or no layer yet. */
 SN_MUST_USE sn_status sn_session_require_layers(const sn_session *session, sn_error *error);
+/* Takes over `model` in place of the session's, and drops what belonged to the old one. */
+void sn_session_install(sn_session *session, sn_model *model);
+/* The session must have a model. */
+sn_row_format sn_session_row_format(const sn_session *session);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "server/worker/record.h"
 #include "server/worker/state.h"
 
 static bool is_variance(const nn_tensor_info *info, nn_slot slot)
@@ -62,7 +63,7 @@ static sn_status convert_all(upload *job, const sn_body *request, bool write, sn
 /* The model's set of given tensors, with the request's added. NULL if memory runs out. */
 static json_t *given_after(const sn_model *model, const sn_body *request)
 {
-    json_t *given = json_copy(model->given);
+    json_t *given = sn_object_copy(model->given);
 
     for (size_t i = 0; given && i < request->tensor_count; i++) {
         if (json_object_set_new(given, request->tensors[i].name, json_true()) != 0) {
@@ -112,6 +113,6 @@ sn_status sn_handle_weights_get(sn_session *session, const sn_body *request, sn_
             nn_tensor_read(engine, i, NN_VALUES, data);
     }
     if (status == SN_OK)
-        session->ready = true;
+        sn_session_end_building(session);
     return status;
 }

@@ -42,7 +42,7 @@ static void the_gate_withholds_what_it_does_not_know(void **state)
     (void)state;
     assert_ok(sn_body_allocate(&reply, &data, "0.weight", SN_F32, 1, (size_t[]){1}, &error));
     assert_ok(sn_body_allocate(&reply, &data, "scores", SN_F32, 1, (size_t[]){1}, &error));
-    sn_gate_reply(&open, SN_CMD_PREDICT, &reply);
+    sn_gate_reply(&open, SN_ROLE_KEY, SN_CMD_PREDICT, &reply);
     assert_true(json_equal(reply.fields, wanted));
     assert_int_equal(reply.tensor_count, 1);
     assert_non_null(sn_body_find(&reply, "scores"));
@@ -51,7 +51,7 @@ static void the_gate_withholds_what_it_does_not_know(void **state)
     sn_policy strict = sn_policy_profile(SN_PROFILE_STRICT);
     assert_ok(sn_body_allocate(&reply, &data, "input_grad", SN_F32, 1, (size_t[]){1}, &error));
     assert_ok(sn_body_allocate(&reply, &data, "top", SN_I64, 1, (size_t[]){1}, &error));
-    sn_gate_reply(&strict, SN_CMD_PREDICT, &reply);
+    sn_gate_reply(&strict, SN_ROLE_KEY, SN_CMD_PREDICT, &reply);
     assert_int_equal(reply.tensor_count, 0);
     sn_body_clear(&reply);
     json_decref(wanted);
