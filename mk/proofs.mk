@@ -22,3 +22,33 @@ fuzz:
 
 fuzz-run: $(FUZZERS)
 	@$(TASK_ENV) scripts/fuzz.sh $^
+
+# ---- Proofs: tests/proofs/proof_NAME.c is `make proof-NAME`. SHORT=1 picks the short forms ----
+
+PROOF_SOURCES = $(wildcard tests/proofs/proof_*.c)
+PROOF_TASKS = $(patsubst tests/proofs/proof_%.c,proof-%,$(PROOF_SOURCES))
+PROOF_HELPERS = $(BUILD)/internal/libtests_proofs.a
+
+.PHONY: $(PROOF_TASKS) proof-threads proof-allocations
+
+$(PROOF_HELPERS): $(call objects,$(filter-out $(PROOF_SOURCES),$(call sources,tests/proofs tests/support)))
+$(BUILD)/tests/proofs/proof_%: $(BUILD)/obj/tests/proofs/proof_%.o $(PROOF_HELPERS) $(CLIENT) $(DAEMON)
+	@$(LINK) $(CLIENT_LIBS) $(TEST_LIBS)
+
+$(PROOF_TASKS): proof-%:
+	@$(PACKAGES) install build test
+	@$(MAKE) $(BUILD_FLAGS) -s $(BUILD)/tests/proofs/proof_$*
+	@$(BUILD)/tests/proofs/proof_$*
+
+THREADS_BUILD = $(BUILD)/threads
+THREADED_TESTS = $(addprefix $(THREADS_BUILD)/tests/,proofs/proof_soak engine/test_planning engine/test_gemm engine/test_networks)
+
+proof-threads:
+	@$(PACKAGES) install build test
+	@$(MAKE) $(BUILD_FLAGS) -s BUILD=$(THREADS_BUILD) SANITIZE=thread CFLAGS='-O1 -g' $(THREADED_TESTS)
+	@$(TASK_ENV) SHORT=1 scripts/run-tests.sh $(THREADED_TESTS)
+
+proof-allocations:
+	@$(PACKAGES) install build test
+	@$(MAKE) $(BUILD_FLAGS) -s $(BUILD)/tests/worker/test_allocations
+	@$(BUILD)/tests/worker/test_allocations
