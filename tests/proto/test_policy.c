@@ -4,6 +4,7 @@
 
 #include "proto/age.h"
 #include "proto/policy.h"
+#include "proto/sealed.h"
 #include "tests/support/check.h"
 
 static char keys[SN_MAX_POLICY_RECIPIENTS + 1][SN_AGE_RECIPIENT_TEXT_SIZE];
@@ -63,8 +64,9 @@ static void assert_same(sn_policy a, sn_policy b)
 static json_t *every_field(const char *output, const char *loss, int gradients, int train, int tune,
                            int plain)
 {
-    return json_pack("{ss ss sb sb sb sb s[]}", "output", output, "loss", loss, "gradients", gradients,
-                     "train", train, "tune", tune, "plain_weights", plain, "recipients");
+    return json_pack("{ss ss sb sb sb sb s[] sn sn sn sn}", "output", output, "loss", loss, "gradients",
+                     gradients, "train", train, "tune", tune, "plain_weights", plain, "recipients",
+                     "max_rows", "expires", "replace_from", "signers");
 }
 
 static void profiles_are_as_documented(void **state)
@@ -98,6 +100,12 @@ static void bad_policies_are_named(void **state)
         {"{\"train\": 0}", "policy.train"},
         {"{\"plain_weights\": \"false\"}", "policy.plain_weights"},
         {"{\"gradient\": false}", "policy.gradient"},
+        {"{\"max_rows\": -1}", "policy.max_rows"},
+        {"{\"max_rows\": 1.5}", "policy.max_rows"},
+        {"{\"expires\": 1900000000}", "policy.expires"},
+        {"{\"replace_from\": -1}", "policy.replace_from"},
+        {"{\"signers\": []}", "policy.signers"},
+        {"{\"signers\": [\"sealnetsigner1\"]}", "policy.signers[0]"},
         {"{\"recipients\": \"age1\"}", "policy.recipients"},
         {"{\"recipients\": [7]}", "policy.recipients[0]"},
         {"{\"recipients\": [\"age1short\"]}", "policy.recipients[0]"},
@@ -140,11 +148,69 @@ static void a_secret_key_given_by_mistake_is_not_quoted(void **state)
     assert_null(strstr(error.message, "SECRET"));
 }
 
+static void times_are_read_as_rfc_3339(void **state)
+{
+    static const char *const good[][2] = {
+        {"2030-01-31T12:00:00Z", "2030-01-31T12:00:00Z"},
+        {"2030-01-01t01:30:00.25+02:00", "2029-12-31T23:30:00.250000Z"},
+        {"2028-02-29 23:00:00.123456789-01:30", "2028-03-01T00:30:00.123456Z"},
+        {"2016-12-31T23:59:60z", "2017-01-01T00:00:00Z"},
+        {"1969-12-31T23:59:59.5Z", "1969-12-31T23:59:59.500000Z"},
+        {"9999-12-31T23:59:59-05:00", "9999-12-31T23:59:59.999999Z"},
+        {"0000-01-01T00:00:00+05:00", "0000-01-01T00:00:00Z"},
+    };
+    static const char *const bad[] = {"",
+                                      "2030-01-31",
+                                      "2030-01-31T12:00:00",
+                                      "2030-02-29T12:00:00Z",
+                                      "2030-00-10T12:00:00Z",
+                                      "2030-01-00T12:00:00Z",
+                                      "2030-01-31T24:00:00Z",
+                                      "2030-01-31T12:00:00.Z",
+                                      "2030-01-31T12:00:00+0100",
+                                      "2030-01-31T12:00:00Z ",
+                                      "2030-1-31T12:00:00Z"};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(good); i++) {
+        sn_policy policy = parsed(json_pack("{ss}", "expires", good[i][0]));
+        json_t *written = sn_policy_to_json(&policy);
+        assert_string_equal(json_string_value(json_object_get(written, "expires")), good[i][1]);
+        assert_true(parsed(written).expires == policy.expires);
+    }
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_string_equal(refusal(json_pack("{ss}", "expires", bad[i])).field, "policy.expires");
+    assert_int_equal(parsed(json_pack("{ss}", "expires", "2001-09-09T01:46:40Z")).expires, 1000000000000000);
+}
+
+static void signers_belong_to_the_session(void **state)
+{
+    char one[SN_SIGNER_TEXT_SIZE], other[SN_SIGNER_TEXT_SIZE];
+
+    (void)state;
+    sn_signer_format(one, &(sn_signer){{1}});
+    sn_signer_format(other, &(sn_signer){{2}});
+    sn_policy session = parsed(json_pack("{s[s]}", "signers", one));
+    sn_policy file = parsed(json_pack("{s[s]}", "signers", other));
+    sn_policy pinned = sn_policy_merge(&session, &file), unpinned = sn_policy_merge(NULL, &file);
+    assert_true(sn_policy_accepts_signer(&pinned, one));
+    assert_false(sn_policy_accepts_signer(&pinned, other));
+    assert_false(sn_policy_accepts_signer(&pinned, NULL));
+    assert_true(sn_policy_accepts_signer(&unpinned, one));
+    assert_true(sn_policy_accepts_signer(&unpinned, NULL));
+    assert_int_equal(parsed(sn_policy_to_json(&pinned)).signer_count, 1);
+}
+
 static sn_policy random_policy(test_rng *rng)
 {
     sn_policy policy = {.output = rng_int(rng, 0, 2), .loss = rng_int(rng, 0, 2)};
-    bool *flags[] = {&policy.gradients, &policy.train, &policy.tune, &policy.plain_weights};
+    bool *flags[] = {&policy.gradients,       &policy.train,        &policy.tune,
+                     &policy.plain_weights,   &policy.has_max_rows, &policy.has_expires,
+                     &policy.has_replace_from};
 
+    policy.max_rows = (uint64_t)rng_int(rng, 0, 3);
+    policy.expires = rng_int(rng, 0, 3);
+    policy.replace_from = rng_int(rng, 0, 3);
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         *flags[i] = rng_int(rng, 0, 1);
     for (size_t i = 0; i < 4; i++)
@@ -154,14 +220,19 @@ static sn_policy random_policy(test_rng *rng)
 }
 
 /* One bit for each thing that a policy allows. */
-static unsigned rights(const sn_policy *policy)
+static uint64_t rights(const sn_policy *policy)
 {
-    unsigned bits = ((1U << policy->output) - 1) | ((1U << policy->loss) - 1) << 2 | policy->gradients << 4 |
+    uint64_t bits = ((1U << policy->output) - 1) | ((1U << policy->loss) - 1) << 2 | policy->gradients << 4 |
                     policy->train << 5 | policy->tune << 6 | policy->plain_weights << 7;
 
     for (size_t i = 0; i < policy->recipient_count; i++)
         for (size_t key = 0; key < COUNT_OF(keys); key++)
             bits |= (unsigned)(strcmp(policy->recipients[i], keys[key]) == 0) << (8 + key);
+    for (int n = 0; n < 5; n++) {
+        bits |= (uint64_t)(!policy->has_max_rows || (uint64_t)n <= policy->max_rows) << (32 + n);
+        bits |= (uint64_t)(!policy->has_expires || n < policy->expires) << (40 + n);
+        bits |= (uint64_t)(policy->has_replace_from && n >= policy->replace_from) << (48 + n);
+    }
     return bits;
 }
 
@@ -191,6 +262,8 @@ int main(void)
         cmocka_unit_test(bad_policies_are_named),
         cmocka_unit_test(recipients_are_checked_and_kept_once),
         cmocka_unit_test(a_secret_key_given_by_mistake_is_not_quoted),
+        cmocka_unit_test(times_are_read_as_rfc_3339),
+        cmocka_unit_test(signers_belong_to_the_session),
         cmocka_unit_test(a_merge_allows_just_what_both_allow),
     };
 

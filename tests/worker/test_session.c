@@ -1,35 +1,16 @@
 /* What no caller can reach through the daemon: the gate's default, and model files with impossible contents.
  */
 #include <math.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "server/worker/gate.h"
-#include "tests/support/check.h"
-
-#define assert_ok(call) assert_int_equal(call, SN_OK)
+#include "tests/worker/story.h"
 
 /* Stands for decrypted text, which no error may quote. */
 #define SECRET "hunter2"
 
-static nn_runtime *runtime;
 static sn_error error;
-
-static int start(void **state)
-{
-    nn_error cause;
-
-    (void)state;
-    return sodium_init() < 0 || nn_runtime_new(&runtime, 1, NULL, &cause) != NN_OK;
-}
-
-static int stop(void **state)
-{
-    (void)state;
-    nn_runtime_free(runtime);
-    return 0;
-}
 
 static void the_gate_withholds_what_it_does_not_know(void **state)
 {
@@ -70,10 +51,8 @@ static sn_body small_file(const float *weight)
 /* Takes over the file. */
 static void assert_import(sn_body file, sn_status wanted)
 {
-    sn_policy policy = sn_policy_profile(SN_PROFILE_PRIVATE);
-    sn_session *session;
+    sn_session *session = story_new_session();
 
-    assert_ok(sn_session_new(&session, &policy, runtime, 1 << 26, &error));
     assert_int_equal(sn_session_import(session, file.fields, &file, &error), wanted);
     if (wanted != SN_OK) {
         assert_null(strstr(error.message, SECRET));
@@ -150,5 +129,5 @@ int main(void)
         cmocka_unit_test(impossible_tensors_are_refused_unquoted),
     };
 
-    return cmocka_run_group_tests(tests, start, stop);
+    return cmocka_run_group_tests(tests, story_start, story_stop);
 }
