@@ -2,12 +2,15 @@
 #ifndef SN_KEEPER_CALLS_H
 #define SN_KEEPER_CALLS_H
 
-#include "server/keeper/keys.h"
+#include "server/keeper/auditor.h"
 #include "server/keeper/sessions.h"
 
 typedef struct {
+    const sn_options *options;
+    bool sandbox_is_whole;
     sn_key_source *keys;
     sn_store *store;
+    sn_auditor auditor;
     sn_sessions sessions;
     sn_region board; /* an sn_board */
 } sn_keeper;

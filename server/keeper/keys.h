@@ -8,17 +8,27 @@
 
 typedef struct sn_key_source sn_key_source;
 
-struct sn_key_source {
+typedef struct {
     sn_age_recipient recipient;
     sn_signer signer;
+} sn_public_keys;
+
+struct sn_key_source {
+    sn_public_keys (*current)(sn_key_source *self);
+    /* Whether it is the current signer, or was one before a rotation. */
+    bool (*is_own_signer)(sn_key_source *self, const sn_signer *signer);
+    /* Durably makes new keys the current ones. The old still unwrap. */
+    sn_status (*rotate)(sn_key_source *self, sn_error *error);
     /* Gets the file key from the header at the start of an age file. */
-    sn_status (*unwrap)(const sn_key_source *self, sn_age_file_key *out, sn_bytes file, sn_error *error);
-    sn_status (*sign)(const sn_key_source *self, sn_signature *out, sn_bytes manifest,
-                      const sn_digest *digest, sn_error *error);
+    sn_status (*unwrap)(sn_key_source *self, sn_age_file_key *out, sn_bytes file, sn_error *error);
+    sn_status (*sign)(sn_key_source *self, sn_signature *out, sn_bytes manifest, const sn_digest *digest,
+                      sn_error *error);
     void (*close)(sn_key_source *self);
 };
 
-/* The source that keeps them in the state folder, and makes them at the first start. */
-SN_MUST_USE sn_status sn_key_file_open(sn_key_source **out, const sn_state_dir *dir, sn_error *error);
+/* The source that keeps them in the state folder, and makes them at the first start. It fails if it cannot
+ * lock them in memory, unless `may_swap`. `dir` must outlive it. */
+SN_MUST_USE sn_status sn_key_file_open(sn_key_source **out, const sn_state_dir *dir, bool may_swap,
+                                       sn_error *error);
 
 #endif

@@ -21,7 +21,7 @@ static bool parse_host(sn_address *out, char *host, uint16_t port)
     return inet_pton(AF_INET, strcmp(host, "localhost") == 0 ? "127.0.0.1" : host, &out->v4.sin_addr) == 1;
 }
 
-static bool is_loopback(const sn_address *address)
+bool sn_address_is_loopback(const sn_address *address)
 {
     if (address->any.sa_family == AF_INET6)
         return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
@@ -42,35 +42,35 @@ sn_status sn_address_parse(sn_address *out, const char *text, sn_error *error)
         return sn_fail(error, SN_INVALID, "bad_address", NULL,
                        "must be an address and a port, such as 127.0.0.1:7878 or [::1]:7878, not \"%s\"",
                        text);
-    if (!is_loopback(out))
-        return sn_fail(error, SN_INVALID, "bad_address", NULL,
-                       "%s is not a loopback address. There is no TLS, so tokens and rows would cross the "
-                       "network in plain; listen on 127.0.0.1 or [::1]",
-                       text);
     return SN_OK;
 }
 
-static void format_url(sn_listener *listener, const sn_address *address)
+static void format_url(sn_listener *listener, sn_address address, bool tls)
 {
+    const char *scheme = tls ? "https" : "http";
     char host[INET6_ADDRSTRLEN];
 
-    if (address->any.sa_family == AF_INET6)
-        snprintf(listener->url, sizeof listener->url, "http://[%s]:%d",
-                 inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof host),
-                 ntohs(address->v6.sin6_port));
-    else
-        snprintf(listener->url, sizeof listener->url, "http://%s:%d",
-                 inet_ntop(AF_INET, &address->v4.sin_addr, host, sizeof host), ntohs(address->v4.sin_port));
+    if (address.any.sa_family == AF_INET6) {
+        if (IN6_IS_ADDR_UNSPECIFIED(&address.v6.sin6_addr))
+            address.v6.sin6_addr = in6addr_loopback;
+        snprintf(listener->url, sizeof listener->url, "%s://[%s]:%d", scheme,
+                 inet_ntop(AF_INET6, &address.v6.sin6_addr, host, sizeof host), ntohs(address.v6.sin6_port));
+    } else {
+        if (address.v4.sin_addr.s_addr == htonl(INADDR_ANY))
+            address.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+        snprintf(listener->url, sizeof listener->url, "%s://%s:%d", scheme,
+                 inet_ntop(AF_INET, &address.v4.sin_addr, host, sizeof host), ntohs(address.v4.sin_port));
+    }
 }
 
-sn_status sn_listener_open(sn_listener *out, const sn_address *address, sn_error *error)
+sn_status sn_listener_open(sn_listener *out, const sn_address *address, bool tls, sn_error *error)
 {
     const int on = 1;
     sn_address bound = *address;
     socklen_t size = address->any.sa_family == AF_INET6 ? sizeof address->v6 : sizeof address->v4;
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-    format_url(out, address);
+    format_url(out, *address, tls);
     /* Connections inherit TCP_NODELAY. */
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 || bind(fd, &address->any, size) != 0 ||
@@ -81,6 +81,6 @@ sn_status sn_listener_open(sn_listener *out, const sn_address *address, sn_error
         return SN_UNAVAILABLE;
     }
     out->fd = fd;
-    format_url(out, &bound);
+    format_url(out, bound, tls);
     return SN_OK;
 }

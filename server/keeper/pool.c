@@ -2,22 +2,25 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "server/common/protocol.h"
 
 /* A connection makes one call at a time. The rest is for calls that outlast a front. */
 enum { MAX_THREADS = 2 * SN_MAX_CONNECTIONS };
 
-struct sn_pool {
-    void (*serve)(void *context, int fd);
+typedef struct {
+    void (*run)(void *context, int number);
     void *context;
+    int number;
+} job;
+
+struct sn_pool {
     pthread_mutex_t lock;
     pthread_cond_t work, idle;
     bool closing;
     size_t thread_count, waiting_count;
     size_t call_count; /* waiting or being served; never above thread_count */
-    int waiting[MAX_THREADS];
+    job waiting[MAX_THREADS];
     pthread_t threads[MAX_THREADS];
 };
 
@@ -31,9 +34,9 @@ static void *run(void *argument)
             pthread_cond_wait(&pool->work, &pool->lock);
             continue;
         }
-        int fd = pool->waiting[--pool->waiting_count];
+        const job next = pool->waiting[--pool->waiting_count];
         pthread_mutex_unlock(&pool->lock);
-        pool->serve(pool->context, fd);
+        next.run(next.context, next.number);
         pthread_mutex_lock(&pool->lock);
         if (--pool->call_count == 0)
             pthread_cond_signal(&pool->idle);
@@ -42,43 +45,43 @@ static void *run(void *argument)
     return NULL;
 }
 
-sn_status sn_pool_new(sn_pool **out, void (*serve)(void *context, int fd), void *context, sn_error *error)
+sn_status sn_pool_new(sn_pool **out, sn_error *error)
 {
     sn_pool *pool = *out = calloc(1, sizeof *pool);
 
     if (!pool)
         return sn_fail_memory(error);
-    pool->serve = serve;
-    pool->context = context;
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->work, NULL);
     pthread_cond_init(&pool->idle, NULL);
     return SN_OK;
 }
 
-void sn_pool_submit(sn_pool *pool, int fd)
+bool sn_pool_submit(sn_pool *pool, void (*task)(void *context, int number), void *context, int number)
 {
     pthread_mutex_lock(&pool->lock);
     if (pool->call_count == pool->thread_count && pool->thread_count < MAX_THREADS &&
         pthread_create(&pool->threads[pool->thread_count], NULL, run, pool) == 0)
         pool->thread_count++;
-    if (pool->call_count < pool->thread_count) {
+    const bool accepted = pool->call_count < pool->thread_count;
+    if (accepted) {
         pool->call_count++;
-        pool->waiting[pool->waiting_count++] = fd;
+        pool->waiting[pool->waiting_count++] = (job){task, context, number};
         pthread_cond_signal(&pool->work);
-    } else {
-        close(fd);
     }
     pthread_mutex_unlock(&pool->lock);
+    return accepted;
 }
 
-void sn_pool_drain(sn_pool *pool)
+void sn_pool_drain(sn_pool *pool, int64_t deadline)
 {
+    const struct timespec until = {deadline / 1000, deadline % 1000 * 1000000};
+
     if (!pool)
         return;
     pthread_mutex_lock(&pool->lock);
-    while (pool->call_count > 0)
-        pthread_cond_wait(&pool->idle, &pool->lock);
+    for (int result = 0; pool->call_count > 0 && result == 0;)
+        result = pthread_cond_clockwait(&pool->idle, &pool->lock, CLOCK_MONOTONIC, &until);
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -86,7 +89,7 @@ void sn_pool_free(sn_pool *pool)
 {
     if (!pool)
         return;
-    sn_pool_drain(pool);
+    sn_pool_drain(pool, INT64_MAX);
     pthread_mutex_lock(&pool->lock);
     pool->closing = true;
     pthread_cond_broadcast(&pool->work);

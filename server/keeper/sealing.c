@@ -1,75 +1,121 @@
 #include "server/keeper/sealing.h"
 
+#include <fcntl.h>
 #include <sodium.h>
+#include <stdio.h>
+#include <unistd.h>
 
 #include "server/common/system.h"
 
+#define MANIFEST_ALLOWANCE ((uint64_t)64 << 20) /* what a file may hold beyond the session's memory */
+
+static const char *const kind_names[] = {
+    [SN_FILE_MODEL] = SN_KIND_MODEL, [SN_FILE_CHECKPOINT] = SN_KIND_CHECKPOINT};
+
 /* ---- Saving ---- */
 
-/* Whatever the worker says of these fields is overruled. */
-static sn_status write_manifest(sn_buffer *text, json_t *fields, const sn_worker *worker, sn_error *error)
+/* Whatever the worker says of these fields is overruled. `signers` binds a session, so a model file has none.
+ */
+static sn_status write_manifest(sn_buffer *text, json_t *fields, sn_file_kind kind, const sn_worker *worker,
+                                sn_error *error)
 {
     if (!fields)
         return sn_fail_message(error);
+
+    json_t *policy = sn_policy_to_json(&worker->terms.policy);
     json_object_del(fields, "format");
     json_object_del(fields, "kind");
-    if (json_object_set_new(fields, "policy", sn_policy_to_json(&worker->terms.policy)) != 0 ||
-        json_object_set_new(fields, "lineage", json_string(worker->lineage)) != 0)
+    if (kind == SN_FILE_MODEL)
+        json_object_del(policy, "signers");
+    if (json_object_set_new(fields, "policy", policy) != 0 ||
+        json_object_set_new(fields, "lineage", json_string(worker->lineage)) != 0 ||
+        (kind == SN_FILE_CHECKPOINT &&
+         (json_object_set_new(fields, "session", json_string(worker->terms.id)) != 0 ||
+          json_object_set_new(fields, "model_signer", json_string(worker->terms.signer)) != 0)))
         return sn_fail_memory(error);
-    return sn_manifest_encode(text, SN_KIND_MODEL, fields, error);
+    return sn_manifest_encode(text, kind_names[kind], fields, error);
 }
 
-static sn_status write_age_header(int output, sn_age_file_key *key, const sn_policy *policy,
-                                  const sn_key_source *keys, sn_error *error)
+static sn_status write_age_header(sn_sink output, sn_age_file_key *key, sn_file_kind kind,
+                                  const sn_policy *policy, sn_key_source *keys, sn_error *error)
 {
-    sn_age_recipient recipients[1 + SN_MAX_POLICY_RECIPIENTS] = {keys->recipient};
+    sn_age_recipient recipients[1 + SN_MAX_POLICY_RECIPIENTS] = {keys->current(keys).recipient};
+    const size_t others = kind == SN_FILE_MODEL ? policy->recipient_count : 0;
     sn_buffer header = {0};
 
-    for (size_t i = 0; i < policy->recipient_count; i++)
+    for (size_t i = 0; i < others; i++)
         if (!sn_age_recipient_parse(&recipients[1 + i], policy->recipients[i]))
             return sn_fail(error, SN_INTERNAL, "bad_recipient", "policy.recipients",
                            "a recipient is not valid");
-    sn_status status = sn_age_header_make(&header, key, recipients, 1 + policy->recipient_count, error);
+    sn_status status = sn_age_header_make(&header, key, recipients, 1 + others, error);
     if (status == SN_OK)
-        status = sn_fd_write(output, sn_buffer_bytes(&header), error);
+        status = sn_sink_write(output, sn_buffer_bytes(&header), error);
     sn_buffer_free(&header);
     return status;
 }
 
-/* Signs what the worker offers, and has it write the payload. */
-static sn_status order_seal(int output, sn_worker *worker, const sn_message *offer, const sn_key_source *keys,
-                            sn_error *error)
+/* The payload comes through a pipe, so that no worker ever holds a file of the state folder. */
+static sn_status collect_payload(sn_sink output, sn_worker *worker, sn_outgoing request, sn_error *error)
 {
     sn_channel *channel = &worker->process.channel;
+    sn_message reply;
+    sn_error cause;
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return sn_fail_system(error, "make a pipe");
+    request.output = ends[1];
+    sn_status status = sn_send(channel, &request, error);
+    sn_fd_close(&ends[1]);
+    if (status != SN_OK) {
+        sn_fd_close(&ends[0]);
+        return status;
+    }
+    status =
+        sn_pour(output, ends[0], 2 * (uint64_t)worker->kind->setup.memory_limit + MANIFEST_ALLOWANCE, error);
+    sn_fd_close(&ends[0]); /* which fails the worker's next write, if the output has failed */
+    if (sn_receive_reply(channel, &reply, &cause) != SN_OK && status == SN_OK)
+        status = (*error = cause).status;
+    sn_message_clear(&reply);
+    return status;
+}
+
+/* Signs what the worker offers, and has it write the payload. */
+static sn_status order_seal(sn_sink output, sn_file_kind kind, sn_worker *worker, const sn_message *offer,
+                            sn_key_source *keys, sn_error *error)
+{
     sn_seal_order order;
     sn_digest digest;
     sn_buffer manifest = {0};
     sn_body body = {0};
-    sn_outgoing request = {.kind = SN_MSG_SEAL, .note = SN_NOTE(order), .body = &body, .output = output};
     sn_status status;
 
     if ((status = sn_message_note(&digest, sizeof digest, offer, error)) == SN_OK &&
-        (status = write_manifest(&manifest, offer->body.fields, worker, error)) == SN_OK &&
+        (status = write_manifest(&manifest, offer->body.fields, kind, worker, error)) == SN_OK &&
         (status = keys->sign(keys, &order.signature, sn_buffer_bytes(&manifest), &digest, error)) == SN_OK &&
-        (status = write_age_header(output, &order.key, &worker->terms.policy, keys, error)) == SN_OK &&
+        (status = write_age_header(output, &order.key, kind, &worker->terms.policy, keys, error)) == SN_OK &&
         (status = sn_body_borrow(&body, SN_MANIFEST_TENSOR, SN_U8, 1, &manifest.size, manifest.data,
                                  error)) == SN_OK)
-        status = sn_call(channel, &request, NULL, error);
+        status = collect_payload(
+            output, worker, (sn_outgoing){.kind = SN_MSG_SEAL, .note = SN_NOTE(order), .body = &body}, error);
     sodium_memzero(&order, sizeof order);
     sn_body_clear(&body);
     sn_buffer_free(&manifest);
     return status;
 }
 
-sn_status sn_seal_model(int output, sn_worker *worker, const sn_key_source *keys, sn_error *error)
+sn_status sn_seal(sn_sink output, int64_t *step, sn_file_kind kind, sn_worker *worker, sn_key_source *keys,
+                  sn_error *error)
 {
     sn_channel *channel = &worker->process.channel;
+    const sn_outgoing request = {.kind = kind == SN_FILE_MODEL ? SN_MSG_SAVE : SN_MSG_CHECKPOINT};
     sn_message offer;
     sn_error ignored;
 
-    sn_status status = sn_call(channel, &(sn_outgoing){.kind = SN_MSG_SAVE}, &offer, error);
+    sn_status status = sn_call(channel, &request, &offer, error);
     if (status == SN_OK)
-        status = order_seal(output, worker, &offer, keys, error);
+        status = order_seal(output, kind, worker, &offer, keys, error);
+    *step = json_integer_value(json_object_get(offer.body.fields, "step"));
     sn_message_clear(&offer);
     /* Wherever it failed, the worker may be waiting for its order. One that cannot be released is of no use.
      */
@@ -81,26 +127,60 @@ sn_status sn_seal_model(int output, sn_worker *worker, const sn_key_source *keys
 /* ---- Loading ---- */
 
 /* The parser's own errors could quote the manifest, so they are not passed on. */
-static sn_status inherit(sn_worker *worker, const json_t *manifest, const sn_session_record *record,
-                         sn_error *error)
+static sn_status inherit(sn_worker *worker, const json_t *manifest, sn_error *error)
 {
-    const json_t *policy_json = json_object_get(manifest, "policy");
+    const json_t *policy = json_object_get(manifest, "policy");
     const char *lineage = json_string_value(json_object_get(manifest, "lineage"));
-    sn_policy policy;
 
-    if (!policy_json || sn_policy_from_json(&policy, policy_json, error) != SN_OK)
+    if (!policy || sn_policy_from_json(&worker->terms.policy, policy, error) != SN_OK)
         return sn_fail(error, SN_INVALID, "bad_manifest", NULL,
                        "the sealed file's policy is missing, not valid, or needs a newer daemon");
     if (!lineage || strlen(lineage) != SN_LINEAGE_SIZE - 1 || lineage[strspn(lineage, "0123456789abcdef")])
         return sn_fail(error, SN_INVALID, "bad_manifest", NULL,
                        "the sealed file's lineage must be %d hexadecimal digits", SN_LINEAGE_SIZE - 1);
-    worker->terms.policy = sn_policy_merge(record->has_policy ? &record->policy : NULL, &policy);
     memcpy(worker->lineage, lineage, SN_LINEAGE_SIZE);
+    worker->stored_step = json_integer_value(json_object_get(manifest, "step"));
     return SN_OK;
 }
 
-static sn_status verify(sn_worker *worker, const sn_message *opened, const sn_session_record *record,
-                        sn_error *error)
+static sn_status check_signer(const sn_session_record *record, const char *signer, sn_error *error)
+{
+    if (sn_policy_accepts_signer(&record->policy, signer))
+        return SN_OK;
+    return sn_fail(error, SN_FORBIDDEN, "signer_not_accepted", NULL,
+                   "the session takes only sealed files from its `signers`, and this one is %s",
+                   signer ? "from another" : "plain");
+}
+
+static sn_status admit_model(sn_worker *worker, const sn_signer *signer, const sn_session_record *record,
+                             sn_error *error)
+{
+    const sn_policy file = worker->terms.policy;
+
+    sn_signer_format(worker->terms.signer, signer);
+    worker->terms.policy = sn_policy_merge(record->has_policy ? &record->policy : NULL, &file);
+    worker->terms.policy.signer_count = record->policy.signer_count; /* it may have them and no policy */
+    memcpy(worker->terms.policy.signers, record->policy.signers, sizeof record->policy.signers);
+    return check_signer(record, worker->terms.signer, error);
+}
+
+/* Anyone can encrypt to the daemon, so only its own signature makes a checkpoint one. */
+static sn_status admit_checkpoint(sn_worker *worker, const json_t *manifest, const sn_signer *signer,
+                                  sn_key_source *keys, sn_error *error)
+{
+    const char *session = json_string_value(json_object_get(manifest, "session"));
+    const char *model_signer = json_string_value(json_object_get(manifest, "model_signer"));
+
+    if (!keys->is_own_signer(keys, signer) || !session || !model_signer ||
+        strcmp(session, worker->terms.id) != 0)
+        return sn_fail(error, SN_INVALID, "bad_manifest", NULL,
+                       "this daemon did not make it for this session");
+    snprintf(worker->terms.signer, sizeof worker->terms.signer, "%s", model_signer);
+    return SN_OK;
+}
+
+static sn_status verify(sn_worker *worker, const sn_message *opened, sn_file_kind kind,
+                        const sn_session_record *record, sn_key_source *keys, sn_error *error)
 {
     const sn_tensor *text = sn_body_find(&opened->body, SN_MANIFEST_TENSOR);
     json_t *manifest = NULL;
@@ -110,36 +190,48 @@ static sn_status verify(sn_worker *worker, const sn_message *opened, const sn_se
     if (!text || sn_message_note(&claim, sizeof claim, opened, error) != SN_OK)
         return sn_fail_message(error);
     if ((status = sn_sealed_verify(&claim.signature, sn_tensor_bytes(text), &claim.digest, error)) == SN_OK &&
-        (status = sn_manifest_parse(&manifest, sn_tensor_bytes(text), SN_KIND_MODEL, error)) == SN_OK)
-        status = inherit(worker, manifest, record, error);
-    sn_signer_format(worker->terms.signer, &claim.signature.signer);
+        (status = sn_manifest_parse(&manifest, sn_tensor_bytes(text), kind_names[kind], error)) == SN_OK &&
+        (status = inherit(worker, manifest, error)) == SN_OK)
+        status = kind == SN_FILE_MODEL
+                     ? admit_model(worker, &claim.signature.signer, record, error)
+                     : admit_checkpoint(worker, manifest, &claim.signature.signer, keys, error);
     json_decref(manifest);
     return status;
 }
 
-sn_status sn_load_model(sn_worker **out, const sn_region *file, const sn_session_record *record,
-                        sn_worker_kind *kind, const sn_key_source *keys, sn_error *error)
+static sn_status check_model_file(const sn_region *file, const sn_session_record *record, size_t memory,
+                                  sn_error *error)
 {
-    bool sealed = sn_age_detect(sn_region_bytes(file));
+    if (file->size == 0)
+        return sn_fail(error, SN_INVALID, "damaged_file", NULL, "the body is empty; send a model file");
+    if (file->size > memory)
+        return sn_fail(error, SN_TOO_LARGE, "too_large", NULL,
+                       "the file is larger than the session's memory, %zu bytes", memory);
+    return sn_age_detect(sn_region_bytes(file)) ? SN_OK : check_signer(record, NULL, error);
+}
+
+sn_status sn_unseal(sn_worker **out, const sn_region *file, sn_file_kind kind,
+                    const sn_session_record *record, const sn_worker_kind *workers, sn_key_source *keys,
+                    sn_error *error)
+{
+    const bool is_model = kind == SN_FILE_MODEL, sealed = !is_model || sn_age_detect(sn_region_bytes(file));
     sn_age_file_key key = {0};
-    sn_outgoing request = {.kind = SN_MSG_OPEN, .file = file, .note = sealed ? SN_NOTE(key) : (sn_bytes){0}};
+    const sn_outgoing request = {.kind = is_model ? SN_MSG_OPEN : SN_MSG_RESUME,
+                                 .file = file,
+                                 .note = sealed ? SN_NOTE(key) : (sn_bytes){0}};
     sn_message opened = {0};
     sn_worker *worker = NULL;
-    sn_status status = SN_OK;
+    sn_status status =
+        is_model ? check_model_file(file, record, sn_worker_memory(workers, record), error) : SN_OK;
 
-    if (file->size == 0)
-        status = sn_fail(error, SN_INVALID, "damaged_file", NULL, "the body is empty; send a model file");
-    else if (file->size > kind->setup.memory_limit)
-        status = sn_fail(error, SN_TOO_LARGE, "too_large", NULL,
-                         "the file is larger than a session's memory, %zu bytes", kind->setup.memory_limit);
-    else if (sealed)
+    if (status == SN_OK && sealed)
         status = keys->unwrap(keys, &key, sn_region_bytes(file), error);
     if (status == SN_OK)
-        status = sn_worker_start(&worker, kind, record, error);
+        status = sn_worker_start(&worker, workers, record, error);
     if (status == SN_OK)
         status = sn_call(&worker->process.channel, &request, &opened, error);
     if (status == SN_OK && sealed)
-        status = verify(worker, &opened, record, error);
+        status = verify(worker, &opened, kind, record, keys, error);
     if (status == SN_OK)
         status = sn_worker_begin(worker, NULL, NULL, error);
 

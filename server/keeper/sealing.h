@@ -1,17 +1,24 @@
-/* The keeper's half of saving and loading. It deals in keys, manifests and digests, and never in tensors. */
+/* The keeper's half of saving and loading, for model files and for checkpoints. It deals in keys, manifests
+ * and digests, and never in tensors. */
 #ifndef SN_KEEPER_SEALING_H
 #define SN_KEEPER_SEALING_H
 
 #include "server/keeper/keys.h"
 #include "server/keeper/worker.h"
 
-/* Appends the worker's model to `output`, as a sealed file. After a failure, discard what was written. */
-SN_MUST_USE sn_status sn_seal_model(int output, sn_worker *worker, const sn_key_source *keys,
-                                    sn_error *error);
+/* A model file may travel, and opens for the policy's recipients. A checkpoint is the whole of one session,
+ * and opens for this daemon alone. */
+typedef enum { SN_FILE_MODEL, SN_FILE_CHECKPOINT } sn_file_kind;
 
-/* Starts a fresh worker on a frozen model file, sealed or plain, under the policy that the file and the
- * session's record leave. No other worker is touched. */
-SN_MUST_USE sn_status sn_load_model(sn_worker **out, const sn_region *file, const sn_session_record *record,
-                                    sn_worker_kind *kind, const sn_key_source *keys, sn_error *error);
+/* Streams the worker's model to `output`, sealed, and gives its step. After a failure, discard what was
+ * written. */
+SN_MUST_USE sn_status sn_seal(sn_sink output, int64_t *step, sn_file_kind kind, sn_worker *worker,
+                              sn_key_source *keys, sn_error *error);
+
+/* Starts a fresh worker on a frozen file. A model file, sealed or plain, gets the policy that it and the
+ * session's record leave; a checkpoint gets its own back. No other worker is touched. */
+SN_MUST_USE sn_status sn_unseal(sn_worker **out, const sn_region *file, sn_file_kind kind,
+                                const sn_session_record *record, const sn_worker_kind *workers,
+                                sn_key_source *keys, sn_error *error);
 
 #endif

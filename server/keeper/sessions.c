@@ -1,20 +1,10 @@
-#include "server/keeper/sessions.h"
+#include "server/keeper/seat.h"
 
+#include <signal.h>
 #include <stdlib.h>
-#include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "server/common/log.h"
-
-struct sn_seat {
-    sn_sessions *sessions;
-    sn_seat *next;
-    sn_session_record record;
-    size_t users; /* the thread in the seat, and those that wait for it */
-    pthread_mutex_t
-        taken;         /* guards what follows, which is free to the table's lock while there are no users */
-    sn_worker *worker; /* changes under both locks */
-    bool worker_died;  /* and no caller has been told yet */
-};
 
 static sn_seat **place_of(sn_sessions *sessions, const char *id)
 {
@@ -25,19 +15,9 @@ static sn_seat **place_of(sn_sessions *sessions, const char *id)
     return place;
 }
 
-static sn_status fail_worker_died(sn_error *error)
+sn_status sn_sessions_enter_new(sn_sessions *sessions, sn_seat **out, const sn_session_record *record,
+                                sn_error *error)
 {
-    return sn_fail(
-        error, SN_UNAVAILABLE, "worker_died", NULL,
-        "the session's worker died, and its model with it. The session is empty again: load a saved "
-        "model into it, or build a new one");
-}
-
-sn_status sn_sessions_enter(sn_sessions *sessions, sn_seat **out, const sn_session_record *record,
-                            sn_error *error)
-{
-    sn_session_record current;
-
     pthread_mutex_lock(&sessions->lock);
     sn_seat **place = place_of(sessions, record->id);
     if (!*place && (*place = malloc(sizeof **place)))
@@ -48,22 +28,67 @@ sn_status sn_sessions_enter(sn_sessions *sessions, sn_seat **out, const sn_sessi
     pthread_mutex_unlock(&sessions->lock);
     if (!seat)
         return sn_fail_memory(error);
-
     pthread_mutex_lock(&seat->taken);
-    /* A deletion from here on finds the seat, and evicts whatever worker it gets. */
-    sn_status status = sn_store_find_session(sessions->store, &current, record->id, record->key, error);
-    if (status == SN_OK)
-        return SN_OK;
-    *out = NULL;
-    return sn_seat_leave(seat, status, error);
+    return SN_OK;
 }
 
-static void vacate(sn_seat *seat)
+sn_status sn_sessions_enter(sn_sessions *sessions, sn_seat **out, const sn_session_record *record,
+                            sn_error *error)
+{
+    sn_session_record current;
+    sn_status status = sn_sessions_enter_new(sessions, out, record, error);
+
+    if (status != SN_OK)
+        return status;
+    /* A deletion from here on finds the seat, and evicts whatever worker it gets. */
+    if ((status = sn_store_find_session(sessions->store, &current, record->id, record->key, error)) !=
+        SN_OK) {
+        sn_seat_vacate(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+/* With the table's lock held. */
+static void give_up_room(sn_seat *seat)
+{
+    seat->sessions->live -= seat->has_room;
+    seat->has_room = false;
+}
+
+/* With the table's lock held. Gives the worker, to be stopped. */
+static sn_worker *take_dead_worker(sn_seat *seat)
+{
+    sn_worker *worker = seat->worker;
+
+    sn_log("session %s has lost its worker", seat->record.id);
+    seat->sessions->lost_changes |= sn_worker_has_changed(worker);
+    seat->worker = NULL;
+    seat->worker_died = true;
+    return worker;
+}
+
+/* Returns whether its worker had died. */
+static bool bury_if_dead(sn_seat *seat)
+{
+    if (!seat->worker || !seat->worker->process.channel.broken)
+        return false;
+    pthread_mutex_lock(&seat->sessions->lock);
+    sn_worker *dead = take_dead_worker(seat);
+    pthread_mutex_unlock(&seat->sessions->lock);
+    sn_worker_stop(dead);
+    return true;
+}
+
+void sn_seat_vacate(sn_seat *seat)
 {
     sn_sessions *sessions = seat->sessions;
 
+    bury_if_dead(seat);
     pthread_mutex_lock(&sessions->lock);
-    bool needless = --seat->users == 0 && !seat->worker && !seat->worker_died;
+    if (!seat->worker)
+        give_up_room(seat);
+    const bool needless = --seat->users == 0 && !seat->worker && !seat->worker_died;
     if (needless)
         *place_of(sessions, seat->record.id) = seat->next;
     pthread_mutex_unlock(&seat->taken);
@@ -72,42 +97,35 @@ static void vacate(sn_seat *seat)
         free(seat);
 }
 
-sn_status sn_seat_leave(sn_seat *seat, sn_status status, sn_error *error)
+static sn_status tell_of_death(sn_seat *seat, sn_error *error)
 {
-    if (seat->worker && seat->worker->process.channel.broken) {
-        sn_log("session %s has lost its worker", seat->record.id);
-        sn_seat_replace_worker(seat, NULL);
-        status = fail_worker_died(error);
-    }
-    vacate(seat);
-    return status;
+    seat->worker_died = false;
+    return sn_fail(
+        error, SN_UNAVAILABLE, "worker_died", NULL,
+        "the session's worker died. The next call resumes from its last checkpoint: read its `step` "
+        "before training on");
 }
 
-/* Gives a session that has no worker the model that it should resume from: an empty one. */
-static sn_status revive(sn_seat *seat, sn_error *error)
+sn_status sn_seat_leave(sn_seat *seat, sn_status status, sn_error *error)
 {
-    sn_worker *worker;
-    sn_status status = sn_worker_start(&worker, &seat->sessions->workers, &seat->record, error);
-
-    if (status == SN_OK)
-        status = sn_worker_begin(worker, NULL, NULL, error);
-    if (status == SN_OK)
-        sn_seat_replace_worker(seat, worker);
-    else
-        sn_worker_stop(worker);
+    if (status != SN_OK && bury_if_dead(seat))
+        status = tell_of_death(seat, error);
+    sn_seat_vacate(seat);
     return status;
 }
 
 sn_status sn_seat_worker(sn_seat *seat, sn_worker **out, sn_error *error)
 {
+    sn_sessions *sessions = seat->sessions;
     sn_status status = SN_OK;
 
-    if (seat->worker_died)
-        status = fail_worker_died(error);
-    else if (!seat->worker)
-        status = revive(seat, error);
-    seat->worker_died = false;
     *out = seat->worker;
+    if (seat->worker_died)
+        return tell_of_death(seat, error);
+    if (!*out && (status = sn_seat_make_room(seat, error)) == SN_OK &&
+        (status = sn_checkpoint_resume(out, &sessions->checkpoints, &seat->record, &sessions->workers,
+                                       error)) == SN_OK)
+        sn_seat_replace_worker(seat, *out);
     return status;
 }
 
@@ -118,14 +136,41 @@ void sn_seat_replace_worker(sn_seat *seat, sn_worker *worker)
     pthread_mutex_lock(&seat->sessions->lock);
     seat->worker = worker;
     seat->worker_died = false;
+    seat->chore = SN_CHORE_NONE;
     pthread_mutex_unlock(&seat->sessions->lock);
     sn_worker_stop(old);
 }
 
+sn_status sn_seat_store(sn_seat *seat, sn_error *error)
+{
+    if (!seat->worker || !sn_worker_has_changed(seat->worker))
+        return SN_OK;
+    return sn_checkpoint_write(&seat->sessions->checkpoints, seat->worker, error);
+}
+
+sn_status sn_sessions_mark_live(sn_sessions *sessions, json_t *list, sn_error *error)
+{
+    json_t *live = json_object();
+    bool failed = !live;
+
+    pthread_mutex_lock(&sessions->lock);
+    for (const sn_seat *seat = sessions->seats; seat && !failed; seat = seat->next)
+        failed = seat->worker && json_object_set_new(live, seat->record.id, json_true()) != 0;
+    pthread_mutex_unlock(&sessions->lock);
+    for (size_t i = 0; i < json_array_size(list) && !failed; i++) {
+        json_t *session = json_array_get(list, i);
+        const char *id = json_string_value(json_object_get(session, "id"));
+        failed = json_object_set_new(session, "live", json_boolean(json_object_get(live, id))) != 0;
+    }
+    json_decref(live);
+    return failed ? sn_fail_memory(error) : SN_OK;
+}
+
+/* With the table's lock held, so the process has not been reaped and its number is still its own. */
 static void interrupt(const sn_seat *seat)
 {
     if (seat->users > 0 && seat->worker)
-        shutdown(seat->worker->process.channel.fd, SHUT_RDWR);
+        kill(seat->worker->process.pid, SIGKILL);
 }
 
 void sn_sessions_evict(sn_sessions *sessions, const char *id)
@@ -137,23 +182,27 @@ void sn_sessions_evict(sn_sessions *sessions, const char *id)
         seat->users++;
     }
     pthread_mutex_unlock(&sessions->lock);
-    if (!seat)
-        return;
-    pthread_mutex_lock(&seat->taken);
-    sn_seat_replace_worker(seat, NULL);
-    vacate(seat);
+    if (seat) {
+        pthread_mutex_lock(&seat->taken);
+        sn_seat_replace_worker(seat, NULL);
+        sn_seat_vacate(seat);
+    }
+    sn_checkpoint_remove(&sessions->checkpoints, id);
 }
 
 void sn_sessions_reap(sn_sessions *sessions)
 {
+    siginfo_t ended = {0};
+
+    /* Most signals are of workers that were stopped on purpose, and have been collected. */
+    if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid == 0)
+        return;
     pthread_mutex_lock(&sessions->lock);
     for (sn_seat *seat = sessions->seats; seat; seat = seat->next) {
-        if (seat->users > 0 || !seat->worker || !sn_child_has_ended(&seat->worker->process))
-            continue;
-        sn_log("session %s has lost its worker", seat->record.id);
-        sn_worker_stop(seat->worker);
-        seat->worker = NULL;
-        seat->worker_died = true;
+        if (seat->users == 0 && seat->worker && sn_child_has_ended(&seat->worker->process)) {
+            sn_worker_stop(take_dead_worker(seat));
+            give_up_room(seat);
+        }
     }
     pthread_mutex_unlock(&sessions->lock);
 }
@@ -161,12 +210,14 @@ void sn_sessions_reap(sn_sessions *sessions)
 void sn_sessions_interrupt(sn_sessions *sessions)
 {
     pthread_mutex_lock(&sessions->lock);
-    for (const sn_seat *seat = sessions->seats; seat; seat = seat->next)
+    for (sn_seat *seat = sessions->seats; seat; seat = seat->next) {
+        seat->chore = SN_CHORE_NONE;
         interrupt(seat);
+    }
     pthread_mutex_unlock(&sessions->lock);
 }
 
-void sn_sessions_close(sn_sessions *sessions)
+bool sn_sessions_close(sn_sessions *sessions)
 {
     for (const sn_seat *seat = sessions->seats; seat; seat = seat->next)
         if (seat->worker)
@@ -174,7 +225,9 @@ void sn_sessions_close(sn_sessions *sessions)
     while (sessions->seats) {
         sn_seat *seat = sessions->seats;
         sessions->seats = seat->next;
+        sessions->lost_changes |= seat->worker && sn_worker_has_changed(seat->worker);
         sn_worker_stop(seat->worker);
         free(seat);
     }
+    return !sessions->lost_changes;
 }

@@ -6,7 +6,7 @@
 #define TOKEN_PREFIX "sn_"
 #define TOKEN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~+/="
 
-enum { TOKEN_DIGITS = 64, MIN_ADMIN_TOKEN = 32 };
+enum { ID_DIGITS = 24, TOKEN_DIGITS = 64, MIN_ADMIN_TOKEN = 32 };
 
 void sn_random_hex(char *out, size_t size)
 {
@@ -25,6 +25,11 @@ static sn_token_hash hash_of(const char *token)
     crypto_hash_sha256(digest, (const uint8_t *)token, strlen(token));
     sodium_bin2hex(hash.hex, sizeof hash.hex, digest, sizeof digest);
     return hash;
+}
+
+void sn_id_make(char id[SN_MAX_ID])
+{
+    sn_random_hex(id, ID_DIGITS + 1);
 }
 
 void sn_token_make(char token[SN_MAX_TOKEN], sn_token_hash *hash)

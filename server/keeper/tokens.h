@@ -2,7 +2,7 @@
 #ifndef SN_KEEPER_TOKENS_H
 #define SN_KEEPER_TOKENS_H
 
-#include "server/keeper/store.h"
+#include "server/keeper/store/store.h"
 
 /* What a caller has been shown to hold. */
 typedef struct {
@@ -12,6 +12,7 @@ typedef struct {
 
 /* Fills `out` with `size` - 1 random hexadecimal digits and a NUL. `size` is odd. */
 void sn_random_hex(char *out, size_t size);
+void sn_id_make(char id[SN_MAX_ID]);
 void sn_token_make(char token[SN_MAX_TOKEN], sn_token_hash *hash);
 
 /* Makes the token in `admin.token` the admin's, writing a new one if the file is missing. */

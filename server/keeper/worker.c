@@ -4,53 +4,70 @@
 #include <stdlib.h>
 
 #include "server/common/system.h"
+#include "server/keeper/clock.h"
 #include "server/keeper/tokens.h"
 
-static sn_status spawn(sn_child *process, const sn_worker_kind *kind, sn_message *reply, sn_error *error)
+static sn_status spawn(sn_worker *worker, sn_worker_setup setup, sn_message *reply, sn_error *error)
 {
-    sn_outgoing request = {.kind = SN_MSG_SETUP, .note = SN_NOTE(kind->setup)};
-    sn_status status = sn_child_spawn(process, &kind->program, error);
+    sn_status status = sn_region_new_window(&worker->pulse, sizeof(sn_pulse), error);
+    sn_outgoing request = {.kind = SN_MSG_SETUP, .note = SN_NOTE(setup), .window = worker->pulse.fd};
 
-    return status == SN_OK ? sn_call(&process->channel, &request, reply, error) : status;
+    if (status == SN_OK)
+        status = sn_child_spawn(&worker->process, &worker->kind->program, error);
+    if (status == SN_OK)
+        status = sn_call(&worker->process.channel, &request, reply, error);
+    sn_fd_close(&worker->pulse.fd);
+    return status;
+}
+
+static void end_process(sn_worker *worker)
+{
+    sn_child_stop(&worker->process);
+    sn_lease_end(worker->lease);
+    sn_region_free(&worker->pulse);
 }
 
 sn_status sn_worker_kind_open(sn_worker_kind *out, const sn_worker_setup *setup, sn_error *error)
 {
-    sn_child trial = {0};
+    sn_worker trial = {.kind = out};
     sn_message reply = {0};
     sn_worker_setup found = {0};
 
     out->setup = *setup;
     sn_status status = sn_program_find(&out->program, "sealnet-worker", error);
     if (status == SN_OK)
-        status = spawn(&trial, out, &reply, error);
+        status = spawn(&trial, *setup, &reply, error);
     if (status == SN_OK)
         status = sn_message_note(&found, sizeof found, &reply, error);
     memcpy(out->setup.backend, found.backend, sizeof found.backend - 1);
     sn_message_clear(&reply);
-    sn_child_stop(&trial);
+    end_process(&trial);
     return status;
 }
 
-sn_status sn_worker_start(sn_worker **out, sn_worker_kind *kind, const sn_session_record *record,
+size_t sn_worker_memory(const sn_worker_kind *kind, const sn_session_record *record)
+{
+    const size_t quota = record->memory_quota;
+
+    return quota && quota < kind->setup.memory_limit ? quota : kind->setup.memory_limit;
+}
+
+sn_status sn_worker_start(sn_worker **out, const sn_worker_kind *kind, const sn_session_record *record,
                           sn_error *error)
 {
     sn_worker *worker = calloc(1, sizeof *worker);
-    sn_status status;
+    sn_worker_setup setup = kind->setup;
 
     *out = NULL;
     if (!worker)
         return sn_fail_memory(error);
     worker->kind = kind;
-    worker->terms.policy = sn_policy_merge(record->has_policy ? &record->policy : NULL, NULL);
+    worker->terms.policy = sn_policy_merge(&record->policy, NULL);
     memcpy(worker->terms.id, record->id, sizeof record->id);
     sn_random_hex(worker->lineage, sizeof worker->lineage);
 
-    if (atomic_fetch_add(&kind->running, 1) >= SN_MAX_WORKERS)
-        status = sn_fail(error, SN_UNAVAILABLE, "too_many_sessions", NULL,
-                         "the daemon runs at most %d sessions at once; delete one", SN_MAX_WORKERS);
-    else
-        status = spawn(&worker->process, kind, NULL, error);
+    setup.memory_limit = sn_worker_memory(kind, record);
+    sn_status status = spawn(worker, setup, NULL, error);
     if (status == SN_OK)
         *out = worker;
     else
@@ -60,9 +77,19 @@ sn_status sn_worker_start(sn_worker **out, sn_worker_kind *kind, const sn_sessio
 
 sn_status sn_worker_begin(sn_worker *worker, const sn_body *creation, sn_message *reply, sn_error *error)
 {
+    const sn_policy *policy = &worker->terms.policy;
     sn_outgoing request = {.kind = SN_MSG_BEGIN, .note = SN_NOTE(worker->terms), .body = creation};
+    sn_status status = SN_OK;
 
-    return sn_call(&worker->process.channel, &request, reply, error);
+    if (policy->has_max_rows)
+        status = sn_lease_begin(&worker->lease, &request.socket, &request.window, worker->kind->ledger,
+                                worker->lineage, policy->max_rows, error);
+    if (status == SN_OK)
+        status = sn_call(&worker->process.channel, &request, reply, error);
+    sn_fd_close(&request.socket);
+    worker->stored_changes = sn_worker_changes(worker);
+    worker->touched = sn_now_ms();
+    return status;
 }
 
 /* The window is new too, so that no worker finds rows that were meant for another. */
@@ -74,6 +101,7 @@ sn_status sn_worker_attach(sn_worker *worker, sn_channel *front, sn_grant grant,
     if (status == SN_OK)
         status = sn_region_new_window(&front->window, (size_t)SN_SLOT_COUNT * SN_SLOT_SIZE, error);
     request.window = front->window.fd;
+    worker->touched = sn_now_ms();
     if (status == SN_OK)
         status = sn_call(&worker->process.channel, &request, NULL, error);
     sn_fd_close(&request.socket);
@@ -82,12 +110,33 @@ sn_status sn_worker_attach(sn_worker *worker, sn_channel *front, sn_grant grant,
     return status;
 }
 
+sn_status sn_worker_detach(sn_worker *worker, sn_error *error)
+{
+    return sn_call(&worker->process.channel, &(sn_outgoing){.kind = SN_MSG_DETACH}, NULL, error);
+}
+
 void sn_worker_stop(sn_worker *worker)
 {
     if (!worker)
         return;
-    sn_child_stop(&worker->process);
-    atomic_fetch_sub(&worker->kind->running, 1);
+    end_process(worker);
     sodium_memzero(worker, sizeof *worker);
     free(worker);
+}
+
+uint64_t sn_worker_changes(const sn_worker *worker)
+{
+    return atomic_load(&((sn_pulse *)worker->pulse.data)->changes);
+}
+
+bool sn_worker_has_changed(const sn_worker *worker)
+{
+    return sn_worker_changes(worker) != worker->stored_changes;
+}
+
+int64_t sn_worker_last_used(const sn_worker *worker)
+{
+    const int64_t last_call = atomic_load(&((sn_pulse *)worker->pulse.data)->last_call);
+
+    return last_call > worker->touched ? last_call : worker->touched;
 }

@@ -4,36 +4,51 @@
 #define SN_KEEPER_WORKER_H
 
 #include "server/keeper/child.h"
-#include "server/keeper/store.h"
+#include "server/keeper/ledger.h"
 
-enum { SN_MAX_WORKERS = 1024, SN_LINEAGE_SIZE = 65 };
+enum { SN_LINEAGE_SIZE = 65 };
 
 /* What all workers are made from. */
 typedef struct {
     sn_program program;
     sn_worker_setup setup;
-    atomic_int running;
+    sn_ledger *ledger;
 } sn_worker_kind;
 
 typedef struct {
-    sn_worker_kind *kind;
+    const sn_worker_kind *kind;
     sn_child process;
     sn_session_terms terms;
-    char lineage[SN_LINEAGE_SIZE]; /* a secret that a model shares with its copies, and no worker is told */
+    char lineage[SN_LINEAGE_SIZE]; /* a secret that a model shares with its copies */
+    sn_lease *lease;               /* under max_rows */
+    sn_region pulse;               /* an sn_pulse */
+    int64_t touched;               /* when the keeper last had a use for it */
+    uint64_t stored_changes;       /* the pulse's count that the checkpoint holds */
+    int64_t stored_step;
 } sn_worker;
 
 /* Starts one worker and stops it, to learn the back end and to meet a wrong set-up at once. */
 SN_MUST_USE sn_status sn_worker_kind_open(sn_worker_kind *out, const sn_worker_setup *setup, sn_error *error);
+/* The daemon's limit, or the key's if that is lower. */
+size_t sn_worker_memory(const sn_worker_kind *kind, const sn_session_record *record);
 
 /* A process with no model yet. Its terms are those of a new lineage in this session. */
-SN_MUST_USE sn_status sn_worker_start(sn_worker **out, sn_worker_kind *kind, const sn_session_record *record,
-                                      sn_error *error);
+SN_MUST_USE sn_status sn_worker_start(sn_worker **out, const sn_worker_kind *kind,
+                                      const sn_session_record *record, sn_error *error);
 /* Gives it its terms, and so its model: the file that it has open, or what `creation` describes.
  * `creation` and `reply` may be NULL. */
 SN_MUST_USE sn_status sn_worker_begin(sn_worker *worker, const sn_body *creation, sn_message *reply,
                                       sn_error *error);
 /* Gives it a new channel for callers of one role, and gives back the front's end. */
 SN_MUST_USE sn_status sn_worker_attach(sn_worker *worker, sn_channel *front, sn_grant grant, sn_error *error);
+/* Cuts the front off, once the calls that it has sent are answered. */
+SN_MUST_USE sn_status sn_worker_detach(sn_worker *worker, sn_error *error);
 void sn_worker_stop(sn_worker *worker); /* accepts NULL */
+
+uint64_t sn_worker_changes(const sn_worker *worker);
+/* Whether it holds something that its checkpoint does not. */
+bool sn_worker_has_changed(const sn_worker *worker);
+/* When it was last used; INT64_MAX while it is in a call. */
+int64_t sn_worker_last_used(const sn_worker *worker);
 
 #endif

@@ -34,18 +34,20 @@ static void nothing_is_done_on_the_fronts_word(void **state)
     test_daemon *daemon = *state;
     test_session own = session_create(daemon, "{}"), other = session_create(daemon, "{}");
     const char *id = strrchr(own.path, '/') + 1;
-    sn_keeper keeper = {.sessions.lock = PTHREAD_MUTEX_INITIALIZER};
+    sn_keeper keeper = {.sessions.lock = PTHREAD_MUTEX_INITIALIZER,
+                        .auditor.lock = PTHREAD_MUTEX_INITIALIZER};
     sn_state_dir dir;
 
     test_daemon_stop(daemon);
     assert_int_equal(sn_state_dir_open(&dir, daemon->state_dir, &error), SN_OK);
     assert_int_equal(sn_store_open(&keeper.store, &dir, &error), SN_OK);
-    keeper.sessions.store = keeper.store;
+    keeper.sessions.store = keeper.auditor.store = keeper.store;
 
     assert_int_equal(ask(&keeper, SN_MSG_AUTHORIZE, 0, own.token, id), SN_OK);
     assert_int_equal(ask(&keeper, SN_MSG_CONNECT, 0, "", id), SN_UNAUTHORIZED);
     assert_int_equal(ask(&keeper, SN_MSG_CONNECT, 0, other.token, id), SN_NOT_FOUND);
     assert_int_equal(ask(&keeper, SN_MSG_CONNECT, 0, own.token, ""), SN_NOT_FOUND);
+    assert_int_equal(ask(&keeper, SN_MSG_SETTLE, 0, other.token, id), SN_NOT_FOUND);
     assert_int_equal(ask(&keeper, SN_MSG_SEAL, 0, daemon->token, id), SN_INTERNAL);
     for (sn_command command = 0; command < SN_CMD_COUNT; command++) {
         const sn_command_info *info = sn_command_describe(command);
@@ -54,6 +56,8 @@ static void nothing_is_done_on_the_fronts_word(void **state)
         assert_int_equal(ask(&keeper, SN_MSG_COMMAND, command, "sn_guess", session), SN_UNAUTHORIZED);
         assert_int_equal(ask(&keeper, SN_MSG_COMMAND, command, daemon->token, *session ? "" : id),
                          SN_INTERNAL);
+        if (info->answerer == SN_BY_KEEPER) /* it would forge an entry of the audit log */
+            assert_int_equal(ask(&keeper, SN_MSG_REPORT, command, daemon->token, session), SN_INTERNAL);
         if (info->answerer != SN_BY_KEEPER)
             assert_int_equal(ask(&keeper, SN_MSG_COMMAND, command, daemon->token, session), SN_INTERNAL);
         else if (!(info->roles & SN_ROLE_SESSION))

@@ -115,7 +115,8 @@ static void memory_that_could_change_is_refused_as_a_file(void **state)
 
 static int start_worker(void **state)
 {
-    static sn_worker_kind kind = {.program.name = "sealnet-worker", .setup = {.threads = 1}};
+    static sn_worker_kind kind = {.program.name = "sealnet-worker",
+                                  .setup = {.threads = 1, .memory_limit = 1 << 30}};
     sn_body creation = {.fields = json_pack("{s{s[i]} s[{ss si}]}", "network", "input", 2, "layers", "type",
                                             "dense", "outputs", 3)};
     sn_worker *worker;
@@ -143,7 +144,7 @@ static void a_worker_does_not_take_the_fronts_word(void **state)
 {
     sn_channel front;
 
-    assert_ok(sn_worker_attach(*state, &front, (sn_grant){SN_ROLE_SESSION}, &error));
+    assert_ok(sn_worker_attach(*state, &front, (sn_grant){.role = SN_ROLE_SESSION}, &error));
     assert_int_equal(ask(&front, SN_MSG_COMMAND, SN_CMD_WEIGHTS_PUT), SN_FORBIDDEN);
     assert_int_equal(ask(&front, SN_MSG_COMMAND, SN_CMD_WEIGHTS_GET), SN_FORBIDDEN);
     assert_int_equal(ask(&front, SN_MSG_COMMAND, SN_CMD_MODEL_GET), SN_INTERNAL);
@@ -165,7 +166,7 @@ static void a_worker_outlasts_garbled_messages(void **state)
         sn_message reply;
         if (front.broken) {
             sn_channel_close(&front);
-            assert_ok(sn_worker_attach(*state, &front, (sn_grant){SN_ROLE_KEY}, &error));
+            assert_ok(sn_worker_attach(*state, &front, (sn_grant){.role = SN_ROLE_KEY}, &error));
         }
         memcpy(packet, sample, size);
         for (int changes = round < 1000 ? rng_int(&rng, 1, 3) : 0; changes > 0; changes--)

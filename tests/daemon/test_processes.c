@@ -57,7 +57,7 @@ static void expect_worker_died(const http_reply *reply)
     assert_non_null(strstr(reply->head, "Retry-After: "));
 }
 
-static void a_dead_worker_loses_only_its_own_model(void **state)
+static void a_dead_worker_harms_no_other_session(void **state)
 {
     test_session victim = session_classifier(*state, 2, 3, 4);
     pid_t worker = only_child(*state, "sealnet-worker");
@@ -71,7 +71,7 @@ static void a_dead_worker_loses_only_its_own_model(void **state)
 
     assert_int_equal(step(&bystander), 2);
     expect_worker_died(session_expect(&victim, 503, "POST", "/step", ONE_ROW));
-    assert_string_equal(reply_text(session_expect(&victim, 200, "GET", "", ""), "state"), "building");
+    assert_string_equal(reply_text(session_expect(&victim, 200, "GET", "", ""), "state"), "ready");
     session_load(&victim, 200, sn_buffer_bytes(&saved));
     assert_int_equal(step(&victim), 2);
     sn_buffer_free(&saved);
@@ -126,11 +126,13 @@ static void deletion_ends_a_hung_worker(void **state)
 
 static void sigterm_does_not_wait_for_a_hung_save(void **state)
 {
+    test_daemon *daemon = test_daemon_start((const char *[]){"--stop-seconds", "1", NULL});
     test_session session;
     pid_t worker;
-    int stuck = begin_stuck_call(&session, &worker, *state, "/model");
+    int stuck = begin_stuck_call(&session, &worker, daemon, "/model");
 
-    test_daemon_stop(*state);
+    (void)state;
+    test_daemon_free(daemon);
     close(stuck);
 }
 
@@ -182,10 +184,10 @@ static void children_die_with_the_keeper(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        WITH_DAEMON(a_dead_worker_loses_only_its_own_model),
+        WITH_DAEMON(a_dead_worker_harms_no_other_session),
         WITH_DAEMON(a_worker_that_dies_in_mid_call_gives_one_503),
         WITH_DAEMON(deletion_ends_a_hung_worker),
-        WITH_DAEMON(sigterm_does_not_wait_for_a_hung_save),
+        cmocka_unit_test(sigterm_does_not_wait_for_a_hung_save),
         WITH_DAEMON(sessions_outlive_the_front),
         WITH_DAEMON(loading_takes_a_fresh_worker_only_on_success),
         WITH_DAEMON(children_die_with_the_keeper),

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "server/keeper/cpus.h"
+#include "server/keeper/options.h"
 #include "tests/daemon/http.h"
 
 /* Runs a shell command in which $D is sealnetd and $S the state folder, and checks its status and output. */
@@ -37,10 +38,34 @@ static void bad_flags_are_named(void **state)
     expect_run(*state, "SEALNET_THREADS=2x " START, 2, "SEALNET_THREADS: must be");
     expect_run(*state, START " --session-memory 99999999999T", 2, "--session-memory: must be");
     expect_run(*state, START " --listen 127.0.0.1:65536", 2, "--listen: must be");
-    expect_run(*state, START " --listen 0.0.0.0:0", 2, "not a loopback address");
-    expect_run(*state, START " --listen '[::]:0'", 2, "not a loopback address");
+    expect_run(*state, START " --tls off", 2, "--tls: must be auto|on|proxy");
+    expect_run(*state, START " --tls-cert a.pem", 2, "--tls-key: is missing");
+    expect_run(*state, START " --tls proxy --tls-client-ca a.pem", 2, "--tls: proxy serves plain HTTP");
+    expect_run(*state, "SEALNET_IDLE_SECONDS=0 " START, 2, "SEALNET_IDLE_SECONDS: must be");
     expect_run(*state, START " --backend abacus", 1, "backend");
     expect_run(*state, START, 1, "another sealnetd");
+}
+
+static bool wants_tls(char *listen, char *mode)
+{
+    char *argv[] = {"sealnetd", "--state-dir", "unused", "--listen", listen, "--tls", mode, NULL};
+    sn_options options;
+    sn_error error;
+
+    assert_int_equal(sn_options_read(&options, COUNT_OF(argv) - 1, argv, &error), SN_OK);
+    return sn_options_want_tls(&options);
+}
+
+static void only_a_proxy_turns_tls_off_beyond_loopback(void **state)
+{
+    (void)state;
+    assert_false(wants_tls("127.0.0.2:1", "auto"));
+    assert_false(wants_tls("[::1]:1", "auto"));
+    assert_true(wants_tls("localhost:1", "on"));
+    assert_true(wants_tls("0.0.0.0:1", "auto"));
+    assert_true(wants_tls("[::]:1", "auto"));
+    assert_true(wants_tls("192.0.2.1:1", "auto"));
+    assert_false(wants_tls("0.0.0.0:1", "proxy"));
 }
 
 static void flags_reach_the_workers(void **state)
@@ -150,6 +175,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_flags_are_named),
+        cmocka_unit_test(only_a_proxy_turns_tls_off_beyond_loopback),
         cmocka_unit_test(flags_reach_the_workers),
         cmocka_unit_test(keys_and_tokens_outlast_a_crash),
         cmocka_unit_test(a_deleted_admin_token_is_replaced),

@@ -1,0 +1,122 @@
+#include "server/keeper/checkpoints.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "server/common/log.h"
+#include "server/common/system.h"
+
+#define PREFIX SN_FOLDER_CHECKPOINTS "/"
+#define SUFFIX ".age"
+
+typedef struct {
+    char text[sizeof PREFIX + SN_MAX_ID + sizeof SUFFIX];
+} file_name;
+
+static file_name name_of(const char *session)
+{
+    file_name name;
+
+    snprintf(name.text, sizeof name.text, PREFIX "%s" SUFFIX, session);
+    return name;
+}
+
+typedef struct {
+    const sn_state_dir *dir;
+    sn_store *store;
+} sweep;
+
+static sn_status remove_if_stale(void *context, const char *name, sn_error *error)
+{
+    const sweep *s = context;
+    const char *id = name + strlen(PREFIX), *suffix = id + strcspn(id, ".");
+    char session[SN_MAX_ID];
+    sn_session_record record;
+
+    snprintf(session, sizeof session, "%.*s", (int)(suffix - id), id);
+    sn_status status = SN_OK;
+    if (strcmp(suffix, SUFFIX) == 0)
+        status = sn_store_find_session(s->store, &record, session, NULL, error);
+    if (status == SN_NOT_FOUND || strcmp(suffix, SUFFIX SN_DRAFT_SUFFIX) == 0)
+        unlinkat(s->dir->fd, name, 0);
+    return SN_OK;
+}
+
+sn_status sn_checkpoints_prepare(const sn_checkpoints *checkpoints, sn_store *store, sn_error *error)
+{
+    const sn_state_dir *dir = checkpoints->dir;
+    const sn_status status = sn_state_dir_make_folder(dir, SN_FOLDER_CHECKPOINTS, error);
+
+    if (status != SN_OK)
+        return status;
+    return sn_state_dir_each(dir, SN_FOLDER_CHECKPOINTS, remove_if_stale, &(sweep){dir, store}, error);
+}
+
+sn_status sn_checkpoint_write(const sn_checkpoints *checkpoints, sn_worker *worker, sn_error *error)
+{
+    const file_name name = name_of(worker->terms.id);
+    const uint64_t changes =
+        sn_worker_changes(worker); /* first: a call that slips in must count as unstored */
+    int64_t step = 0;
+    sn_draft draft;
+    sn_status status = sn_draft_begin(&draft, checkpoints->dir, name.text, error);
+
+    if (status == SN_OK)
+        status = sn_seal(sn_draft_sink(&draft), &step, SN_FILE_CHECKPOINT, worker, checkpoints->keys, error);
+    if ((status = sn_draft_end(&draft, status, error)) != SN_OK) {
+        sn_log("session %s could not be stored: %s", worker->terms.id, error->message);
+        return status;
+    }
+    worker->stored_changes = changes;
+    worker->stored_step = step;
+    return SN_OK;
+}
+
+static sn_status start_empty(sn_worker **out, const sn_session_record *record, const sn_worker_kind *workers,
+                             sn_error *error)
+{
+    sn_status status = sn_worker_start(out, workers, record, error);
+
+    if (status == SN_OK && (status = sn_worker_begin(*out, NULL, NULL, error)) != SN_OK) {
+        sn_worker_stop(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+static sn_status fail_damaged(const char *session, sn_error *error)
+{
+    const sn_error cause = *error;
+
+    sn_log("the checkpoint of session %s does not open: %s", session, cause.message);
+    return sn_fail(
+        error, SN_CONFLICT, "bad_checkpoint", NULL,
+        "the session's checkpoint does not open; restore it from a backup, load a model, or delete the "
+        "session. The cause: %s",
+        cause.message);
+}
+
+sn_status sn_checkpoint_resume(sn_worker **out, const sn_checkpoints *checkpoints,
+                               const sn_session_record *record, const sn_worker_kind *workers,
+                               sn_error *error)
+{
+    sn_region file = {0};
+    int fd;
+    sn_status status = sn_state_dir_open_file(&fd, checkpoints->dir, name_of(record->id).text, error);
+
+    *out = NULL;
+    if (status == SN_NOT_FOUND)
+        return start_empty(out, record, workers, error);
+    if (status == SN_OK && (status = sn_region_new_file(&file, error)) == SN_OK &&
+        (status = sn_pour(sn_fd_sink(&file.fd), fd, UINT64_MAX, error)) == SN_OK &&
+        (status = sn_region_freeze(&file, error)) == SN_OK)
+        status = sn_unseal(out, &file, SN_FILE_CHECKPOINT, record, workers, checkpoints->keys, error);
+    sn_fd_close(&fd);
+    sn_region_free(&file);
+    return status == SN_INVALID ? fail_damaged(record->id, error) : status;
+}
+
+void sn_checkpoint_remove(const sn_checkpoints *checkpoints, const char *session)
+{
+    unlinkat(checkpoints->dir->fd, name_of(session).text, 0);
+}

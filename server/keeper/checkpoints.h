@@ -1,0 +1,25 @@
+/* Each session's checkpoint: one sealed file in the state folder, with its model and its policy together. */
+#ifndef SN_KEEPER_CHECKPOINTS_H
+#define SN_KEEPER_CHECKPOINTS_H
+
+#include "server/keeper/sealing.h"
+
+typedef struct {
+    const sn_state_dir *dir;
+    sn_key_source *keys;
+} sn_checkpoints;
+
+/* Makes their folder, and removes from it what a crash left: drafts, and files of sessions that are gone. */
+SN_MUST_USE sn_status sn_checkpoints_prepare(const sn_checkpoints *checkpoints, sn_store *store,
+                                             sn_error *error);
+
+/* Replaces the checkpoint of the worker's session durably, or leaves the one before. */
+SN_MUST_USE sn_status sn_checkpoint_write(const sn_checkpoints *checkpoints, sn_worker *worker,
+                                          sn_error *error);
+/* Starts a worker on it. A session that has none is empty. */
+SN_MUST_USE sn_status sn_checkpoint_resume(sn_worker **out, const sn_checkpoints *checkpoints,
+                                           const sn_session_record *record, const sn_worker_kind *workers,
+                                           sn_error *error);
+void sn_checkpoint_remove(const sn_checkpoints *checkpoints, const char *session);
+
+#endif

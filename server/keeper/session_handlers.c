@@ -1,0 +1,170 @@
+/* Creating and ending sessions, and moving their models in and out. */
+#include "server/common/system.h"
+#include "server/keeper/clock.h"
+#include "server/keeper/handlers.h"
+
+static sn_sessions *sessions_of(const sn_keeper_request *call)
+{
+    return &call->keeper->sessions;
+}
+
+sn_status sn_list_sessions(sn_keeper_request *call, sn_error *error)
+{
+    json_t *list;
+    sn_status status = sn_reply_with_list(call, &list, "sessions", error);
+
+    if (status == SN_OK)
+        status = sn_store_list_sessions(call->keeper->store, list, call->access.who.key, error);
+    return status == SN_OK ? sn_sessions_mark_live(sessions_of(call), list, error) : status;
+}
+
+/* `signers` may stand beside the policy, so that a session can pin them and still take its policy from a
+ * file. */
+static sn_status read_terms(sn_session_record *record, json_t *fields, sn_error *error)
+{
+    const json_t *policy = json_object_get(fields, "policy");
+    sn_status status = sn_policy_from_json(&record->policy, policy, error);
+
+    record->has_policy = policy != NULL;
+    if (status != SN_OK || !json_object_get(fields, "signers"))
+        return status;
+    if (json_object_get(policy, "signers"))
+        return sn_fail(error, SN_INVALID, "invalid_value", "signers",
+                       "give signers beside the policy or in it, not both");
+
+    status = sn_policy_read_signers(&record->policy, fields, error);
+    json_object_del(fields, "signers");
+    return status;
+}
+
+/* The checkpoint goes first, so that no record is ever without one. */
+static sn_status store_new_session(sn_keeper_request *call, const sn_session_record *record,
+                                   sn_worker *worker, json_t *warnings, sn_error *error)
+{
+    const sn_checkpoints *checkpoints = &sessions_of(call)->checkpoints;
+    char token_id[SN_MAX_ID];
+    sn_token_hash hash;
+    sn_status status = sn_reply_with_token(call, &hash, json_pack("{sO*}", "warnings", warnings), error);
+
+    sn_id_make(token_id);
+    if (status == SN_OK && (status = sn_checkpoint_write(checkpoints, worker, error)) == SN_OK &&
+        (status = sn_store_add_session(call->keeper->store, record, token_id, &hash, error)) != SN_OK)
+        sn_checkpoint_remove(checkpoints, record->id);
+    return status;
+}
+
+static sn_status fill_new_seat(sn_keeper_request *call, const sn_session_record *record, sn_error *error)
+{
+    sn_message created = {0};
+    sn_worker *worker = NULL;
+    sn_status status;
+
+    if ((status = sn_seat_make_room(call->seat, error)) == SN_OK &&
+        (status = sn_worker_start(&worker, &sessions_of(call)->workers, record, error)) == SN_OK &&
+        (status = sn_worker_begin(worker, &call->request.body, &created, error)) == SN_OK &&
+        (status = store_new_session(call, record, worker, json_object_get(created.body.fields, "warnings"),
+                                    error)) == SN_OK)
+        sn_seat_replace_worker(call->seat, worker);
+    else
+        sn_worker_stop(worker);
+    sn_message_clear(&created);
+    return status;
+}
+
+sn_status sn_create_session(sn_keeper_request *call, sn_error *error)
+{
+    sn_session_record record = {.memory_quota = (size_t)call->access.who.quota.memory};
+    sn_status status;
+
+    sn_id_make(record.id);
+    memcpy(record.key, call->access.who.key, sizeof record.key);
+    if ((status = read_terms(&record, call->request.body.fields, error)) != SN_OK ||
+        (status = sn_store_check_session_quota(call->keeper->store, record.key, error)) != SN_OK ||
+        (status = sn_sessions_enter_new(sessions_of(call), &call->seat, &record, error)) != SN_OK)
+        return status;
+    memcpy(call->item, record.id, sizeof record.id);
+    if ((status = sn_seat_leave(call->seat, fill_new_seat(call, &record, error), error)) != SN_OK)
+        call->item[0] = '\0';
+    return status;
+}
+
+sn_status sn_delete_session(sn_keeper_request *call, sn_error *error)
+{
+    const char *id = call->access.session.id;
+    sn_status status = sn_store_delete_session(call->keeper->store, id, error);
+
+    /* On a full disk the record can go only once the checkpoint has made room. */
+    if (status != SN_OK && strcmp(error->code, "disk_full") == 0) {
+        sn_sessions_evict(sessions_of(call), id);
+        status = sn_store_delete_session(call->keeper->store, id, error);
+    }
+    if (status == SN_OK) {
+        sn_invalidate_grants(call->keeper);
+        sn_sessions_evict(sessions_of(call), id);
+    }
+    return status;
+}
+
+sn_status sn_save_model(sn_keeper_request *call, sn_error *error)
+{
+    sn_worker *worker;
+    sn_error logged;
+    int64_t step;
+    sn_status status;
+
+    if ((status = sn_seat_worker(call->seat, &worker, error)) != SN_OK ||
+        (status = sn_region_new_file(&call->file, error)) != SN_OK)
+        return status;
+
+    const uint64_t changes = sn_worker_changes(worker);
+    status = sn_seal(sn_fd_sink(&call->file.fd), &step, SN_FILE_MODEL, worker, call->keeper->keys, error);
+    worker->touched = sn_now_ms();
+    /* Saving has ended `building`, and a crash must not undo that. But a full disk must not stop a save. */
+    if (sn_worker_changes(worker) != changes)
+        (void)!sn_seat_store(call->seat, &logged);
+    return status == SN_OK ? sn_region_freeze(&call->file, error) : status;
+}
+
+sn_status sn_load_model(sn_keeper_request *call, sn_error *error)
+{
+    sn_sessions *sessions = sessions_of(call);
+    sn_worker *worker = NULL;
+    sn_status status;
+
+    if ((status = sn_seat_make_room(call->seat, error)) == SN_OK &&
+        (status = sn_unseal(&worker, &call->request.file, SN_FILE_MODEL, &call->access.session,
+                            &sessions->workers, call->keeper->keys, error)) == SN_OK &&
+        (status = sn_checkpoint_write(&sessions->checkpoints, worker, error)) == SN_OK)
+        sn_seat_replace_worker(call->seat, worker);
+    else
+        sn_worker_stop(worker);
+    return status;
+}
+
+sn_status sn_checkpoint_session(sn_keeper_request *call, sn_error *error)
+{
+    sn_worker *worker;
+    sn_status status;
+
+    /* Written even if nothing has changed, which also moves it to the current keys. */
+    if ((status = sn_seat_worker(call->seat, &worker, error)) != SN_OK ||
+        (status = sn_checkpoint_write(&sessions_of(call)->checkpoints, worker, error)) != SN_OK)
+        return status;
+    worker->touched = sn_now_ms();
+    return sn_reply_with(call, json_pack("{sI}", "step", (json_int_t)worker->stored_step), error);
+}
+
+sn_status sn_settle_session(sn_keeper_request *call, sn_error *error)
+{
+    return sn_seat_store(call->seat, error);
+}
+
+sn_status sn_connect_worker(sn_keeper_request *call, sn_error *error)
+{
+    sn_worker *worker;
+    sn_status status = sn_seat_worker(call->seat, &worker, error);
+
+    if (status != SN_OK)
+        return status;
+    return sn_worker_attach(worker, &call->to_worker, (sn_grant){.role = call->access.who.role}, error);
+}

@@ -1,0 +1,100 @@
+/* The keeper's records, in SQLite. Any thread may call it, and a call that succeeds is on disk. */
+#ifndef SN_KEEPER_STORE_STORE_H
+#define SN_KEEPER_STORE_STORE_H
+
+#include "server/common/protocol.h"
+#include "server/keeper/state_dir.h"
+
+typedef struct sn_store sn_store;
+
+/* Creates the store, or brings an older one up to date. Refuses a newer one. */
+SN_MUST_USE sn_status sn_store_open(sn_store **out, const sn_state_dir *dir, sn_error *error);
+void sn_store_close(sn_store *store); /* accepts NULL */
+/* Copies the store of one folder, which a daemon may be using, as it is at one moment. */
+SN_MUST_USE sn_status sn_store_snapshot(const sn_state_dir *to, const sn_state_dir *from, sn_error *error);
+
+/* ---- API keys and tokens ---- */
+
+enum { SN_MAX_SESSION_TOKENS = 256 };
+
+/* A token's SHA-256, in hexadecimal. The store never sees a token. */
+typedef struct {
+    char hex[65];
+} sn_token_hash;
+
+/* 0 is no limit. */
+typedef struct {
+    int64_t sessions;
+    int64_t memory; /* bytes in each session */
+    int64_t rate;   /* requests a second */
+} sn_quota;
+
+/* Whom a token speaks for. */
+typedef struct {
+    sn_role role;
+    char key[SN_MAX_ID];     /* the API key, or the one that made the session */
+    char session[SN_MAX_ID]; /* the only one that it may use, or "" */
+    char token[SN_MAX_ID];   /* the id of a session's token, or "" */
+    sn_quota quota;          /* the key's */
+} sn_principal;
+
+/* Any earlier admin token stops working. */
+SN_MUST_USE sn_status sn_store_set_admin(sn_store *store, const sn_token_hash *token, sn_error *error);
+/* An unknown token is a stranger's. */
+SN_MUST_USE sn_status sn_store_find_token(sn_store *store, sn_principal *out, const sn_token_hash *token,
+                                          sn_error *error);
+
+SN_MUST_USE sn_status sn_store_add_key(sn_store *store, const char *id, const char *name,
+                                       const sn_quota *quota, const sn_token_hash *token, sn_error *error);
+SN_MUST_USE sn_status sn_store_list_keys(sn_store *store, json_t *list, sn_error *error);
+/* Its sessions go with it, and are appended to `sessions` as sn_store_list_sessions would. */
+SN_MUST_USE sn_status sn_store_delete_key(sn_store *store, const char *id, json_t *sessions, sn_error *error);
+
+/* `scope` is "session", "train" or "predict". */
+SN_MUST_USE sn_status sn_store_add_token(sn_store *store, const char *session, const char *id,
+                                         const char *scope, const sn_token_hash *token, sn_error *error);
+SN_MUST_USE sn_status sn_store_list_tokens(sn_store *store, json_t *list, const char *session,
+                                           sn_error *error);
+SN_MUST_USE sn_status sn_store_delete_token(sn_store *store, const char *session, const char *id,
+                                            sn_error *error);
+
+/* ---- Sessions ---- */
+
+typedef struct {
+    char id[SN_MAX_ID];
+    char key[SN_MAX_ID];
+    size_t memory_quota; /* its key's, or 0 */
+    bool has_policy;     /* whether one was given at creation; a loaded file may tighten it */
+    sn_policy policy;    /* without one, it may still list signers */
+} sn_session_record;
+
+/* Fails with 429 if the key has all the sessions that its quota allows. */
+SN_MUST_USE sn_status sn_store_check_session_quota(sn_store *store, const char *key, sn_error *error);
+/* Checks that quota too. */
+SN_MUST_USE sn_status sn_store_add_session(sn_store *store, const sn_session_record *record,
+                                           const char *token_id, const sn_token_hash *token, sn_error *error);
+/* Fails with 404 unless the session exists and is that key's. A NULL `key` is any. */
+SN_MUST_USE sn_status sn_store_find_session(sn_store *store, sn_session_record *out, const char *id,
+                                            const char *key, sn_error *error);
+/* Its tokens go with it. */
+SN_MUST_USE sn_status sn_store_delete_session(sn_store *store, const char *id, sn_error *error);
+/* Appends {id, created} for each of a key's sessions, oldest first. */
+SN_MUST_USE sn_status sn_store_list_sessions(sn_store *store, json_t *list, const char *key, sn_error *error);
+
+#define sn_fail_no_session(error)                                                                            \
+    sn_fail(error, SN_NOT_FOUND, "no_such_session", NULL, "there is no such session")
+
+/* ---- Rows counted against max_rows, by lineage. A count outlives every session ---- */
+
+SN_MUST_USE sn_status sn_store_get_rows(sn_store *store, uint64_t *rows, const char *account,
+                                        sn_error *error);
+SN_MUST_USE sn_status sn_store_set_rows(sn_store *store, const char *account, uint64_t rows, sn_error *error);
+
+/* ---- The audit log ---- */
+
+SN_MUST_USE sn_status sn_store_append_audit(sn_store *store, const char *actor, const char *action,
+                                            const char *target, sn_status outcome, sn_error *error);
+/* A new object of `entries`, a page of them from `first` on, and `head`. */
+SN_MUST_USE sn_status sn_store_read_audit(sn_store *store, json_t **out, int64_t first, sn_error *error);
+
+#endif
