@@ -1,19 +1,15 @@
 #include "server/front/http.h"
 
-#include <poll.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "proto/codec.h"
 #include "server/front/headers.h"
+#include "server/front/linger.h"
 #include "server/front/respond.h"
 
-enum {
-    LINGER_SECONDS = 5,
-    LINGER_QUIET_MS = 500,
-    /* For the headers, and then half of it for each read of the body. It is zeroed after every request. */
-    CONNECTION_MEMORY = 128 << 10,
-};
+/* For the headers, and then half of it for each read of the body. It is zeroed after every request. */
+enum { CONNECTION_MEMORY = 128 << 10 };
 
 /* What lasts from one request to the next. */
 typedef struct {
@@ -166,18 +162,6 @@ static void *on_request_line(void *unused, const char *target, struct MHD_Connec
     return NULL;
 }
 
-/* Closing on unread bytes resets the connection, and a caller who is still sending would never see the
- * refusal. */
-static void linger(int fd)
-{
-    time_t deadline = time(NULL) + LINGER_SECONDS;
-
-    while (time(NULL) < deadline &&
-           poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, LINGER_QUIET_MS) > 0)
-        if (recv(fd, NULL, INT32_MAX, MSG_TRUNC | MSG_DONTWAIT) <= 0)
-            break;
-}
-
 /* Runs after the response has gone, so the wiping adds nothing to a call's latency. */
 static void complete(void *unused, struct MHD_Connection *http, void **context,
                      enum MHD_RequestTerminationCode reason)
@@ -192,7 +176,7 @@ static void complete(void *unused, struct MHD_Connection *http, void **context,
         /* A connection that is only being drained needs no seat. */
         if (sn_connection_seat(self->connection, NULL, &self->error) == SN_OK &&
             reason == MHD_REQUEST_TERMINATED_COMPLETED_OK)
-            linger(socket_of(http));
+            sn_linger(socket_of(http));
     }
     sn_connection_enter(self->connection, SN_PHASE_IDLE);
     free(self);

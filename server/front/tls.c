@@ -4,6 +4,8 @@
 #include <gnutls/x509.h>
 #include <string.h>
 
+#include "server/front/linger.h"
+
 #define TLS_1_3_ONLY "NORMAL:-VERS-ALL:+VERS-TLS1.3"
 
 sn_front_tls sn_front_tls_of(const json_t *fields)
@@ -75,6 +77,7 @@ static int verify(gnutls_session_t session)
     if (is_vouched_for(session, &alert))
         return 0;
     gnutls_alert_send(session, GNUTLS_AL_FATAL, alert);
+    sn_linger(gnutls_transport_get_int(session));
     return GNUTLS_E_CERTIFICATE_ERROR;
 }
 

@@ -52,7 +52,7 @@ static sn_bytes bytes_of(const sn_upload *upload)
 /* At least as many as there are values and names in the JSON. */
 static uint64_t count_values(sn_bytes text)
 {
-    uint64_t count = 1;
+    uint64_t count = text.size > 0;
     sn_reader rest = sn_reader_of(text);
 
     /* In blocks of a fixed size, which compilers turn into vector code. */

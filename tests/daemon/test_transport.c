@@ -21,6 +21,16 @@ static void unknown_routes_and_methods(void **state)
                         "force");
 }
 
+/* A path of the table, with "1" for the item that it may end in. */
+static const char *with_item(const char *path)
+{
+    static char filled[64];
+    size_t length = strcspn(path, "{");
+
+    snprintf(filled, sizeof filled, "%.*s%s", (int)length, path, path[length] ? "1" : "");
+    return filled;
+}
+
 /* Walks the table of commands, so that a new route is covered by being there. */
 static void every_route_checks_its_caller(void **state)
 {
@@ -29,10 +39,11 @@ static void every_route_checks_its_caller(void **state)
 
     for (sn_command command = 0; command < SN_CMD_COUNT; command++) {
         const sn_command_info *info = sn_command_describe(command);
-        http_request request = {.method = info->method, .path = info->path};
+        http_request request = {.method = info->method, .path = with_item(info->path)};
 
         if (sn_command_has_session(command)) {
-            request = session_request(&session, info->method, strchr(info->path, '}') + 1, (sn_bytes){0});
+            request = session_request(&session, info->method, with_item(strchr(info->path, '}') + 1),
+                                      (sn_bytes){0});
             request.token = other.token;
             http_expect(daemon, 404, request);
         }
