@@ -1,4 +1,4 @@
-/* A worker's memory cap, and how its large replies travel without a file of its own. */
+/* A worker's memory: its cap, its wiping, and how large replies travel without a file of its own. */
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -163,6 +163,32 @@ static void a_sender_that_dies_halfway_breaks_the_channel(void **state)
     sn_channel_close(&channel);
 }
 
+/* The kernel does the reading of the freed text. Its start is the allocator's to overwrite. */
+static bool find_freed_json(void)
+{
+    json_t *text = json_sprintf("%64s%s", "", "secret");
+    const char *place = json_string_value(text) + 64;
+    char found[8] = "";
+
+    json_decref(text);
+    return pwrite(file.fd, place, 6, 0) == 6 && pread(file.fd, found, 6, 0) == 6 &&
+           strcmp(found, "secret") == 0;
+}
+
+static bool find_freed_json_in_a_daemon(void)
+{
+    return !sn_process_start("test") || find_freed_json();
+}
+
+static void freed_json_is_wiped(void **state)
+{
+    (void)state;
+    if (SN_SANITIZED)
+        skip();
+    assert_int_equal(child_try(UNCONFINED, find_freed_json), WORKED);
+    assert_int_equal(child_try(UNCONFINED, find_freed_json_in_a_daemon), REFUSED);
+}
+
 static void *volatile lost;
 
 static bool leak_and_exit(void)
@@ -193,6 +219,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(private_and_shared_mappings_are_capped, make_file, free_file),
         cmocka_unit_test_setup_teardown(a_lent_file_cannot_grow_past_the_cap, make_file, free_file),
         cmocka_unit_test_setup_teardown(a_body_past_the_cap_is_too_large, make_file, free_file),
+        cmocka_unit_test_setup_teardown(freed_json_is_wiped, make_file, free_file),
         cmocka_unit_test_setup_teardown(leaks_are_still_reported, make_file, free_file),
         cmocka_unit_test(a_large_reply_arrives_whole_even_after_a_dropped_one),
         cmocka_unit_test(a_sender_that_dies_halfway_breaks_the_channel),
