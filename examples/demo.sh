@@ -37,8 +37,10 @@ until [[ -s $folder/state/endpoint ]]; do
 done
 echo "The daemon listens on $(cat "$folder/state/endpoint")."
 
+"$build/sealnet" keygen --out "$folder/owner.key" >/dev/null
 echo "Training LeNet on Fashion-MNIST for two epochs. The weights never leave the daemon in plain."
 trained=$(sealnet train --network "$examples/lenet.json" --epochs 2 --seed 1 --out "$folder/lenet.age" \
+    --owner "$folder/owner.key" \
     --data "$data/train-images-idx3-ubyte.gz" --labels "$data/train-labels-idx1-ubyte.gz")
 [[ $trained =~ in\ ([0-9.]+)\ s ]] || fail "training ended with: $trained"
 seconds=${BASH_REMATCH[1]}

@@ -9,7 +9,7 @@
 
 #include "client/cli/report.h"
 
-enum { READ_SIZE = 64 << 10 };
+enum { READ_SIZE = 64 << 10, SECRET_MODE = 0600 };
 
 static bool read_stream(sn_buffer *out, FILE *stream, const char *path, uint64_t limit)
 {
@@ -73,12 +73,8 @@ static bool name_beside(char path[PATH_MAX], const output_file *out, const char 
            PATH_MAX;
 }
 
-bool output_open(output_file *out, const char *path)
+static bool open_temporary(output_file *out, mode_t mode)
 {
-    mode_t mode = 0;
-    *out = (output_file){.path = path};
-    if (!find_target(out, &mode))
-        return false;
     if (!name_beside(out->temporary, out, ".sealnet-XXXXXX"))
         return fail_writing(out, ENAMETOOLONG);
     int file = mkostemp(out->temporary, O_CLOEXEC);
@@ -92,6 +88,13 @@ bool output_open(output_file *out, const char *path)
     return fail_memory();
 }
 
+bool output_open(output_file *out, const char *path)
+{
+    mode_t mode = 0;
+    *out = (output_file){.path = path};
+    return find_target(out, &mode) && open_temporary(out, mode);
+}
+
 static void sync_folder(const output_file *out)
 {
     char path[PATH_MAX];
@@ -102,10 +105,14 @@ static void sync_folder(const output_file *out)
     }
 }
 
+static bool reach_disk(const output_file *out)
+{
+    return fflush(out->stream) == 0 && !ferror(out->stream) && fsync(fileno(out->stream)) == 0;
+}
+
 bool output_commit(output_file *out)
 {
-    if (fflush(out->stream) != 0 || ferror(out->stream) || fsync(fileno(out->stream)) != 0 ||
-        rename(out->temporary, out->target) != 0)
+    if (!reach_disk(out) || rename(out->temporary, out->target) != 0)
         return fail_writing(out, errno);
     fclose(out->stream);
     out->stream = NULL;
@@ -122,7 +129,7 @@ void output_discard(output_file *out)
     unlink(out->temporary);
 }
 
-static bool is_same_file(const char *first, const char *second)
+bool is_same_file(const char *first, const char *second)
 {
     struct stat a, b;
     return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
@@ -140,12 +147,39 @@ bool output_check(const char *path, const char *const *inputs, size_t count)
     return true;
 }
 
+static bool put_content(output_file *out, sn_bytes content)
+{
+    return fwrite(content.data, 1, content.size, out->stream) == content.size || fail_writing(out, errno);
+}
+
 bool write_file(const char *path, sn_bytes content)
 {
     output_file out;
-    if (!output_open(&out, path))
+    return output_open(&out, path) && put_content(&out, content) && output_commit(&out);
+}
+
+bool write_secret_file(const char *path, sn_bytes content)
+{
+    output_file out = {.path = path};
+    mode_t old_mode;
+    return find_target(&out, &old_mode) && open_temporary(&out, SECRET_MODE) && put_content(&out, content) &&
+           output_commit(&out);
+}
+
+bool create_secret_file(const char *path, sn_bytes content, bool *existed)
+{
+    output_file out = {.path = path};
+    snprintf(out.target, sizeof out.target, "%s", path);
+    if (!open_temporary(&out, SECRET_MODE) || !put_content(&out, content))
         return false;
-    if (fwrite(content.data, 1, content.size, out.stream) != content.size)
+    /* Some file systems have no such rename, and others no links. */
+    bool placed =
+        reach_disk(&out) && (renameat2(AT_FDCWD, out.temporary, AT_FDCWD, path, RENAME_NOREPLACE) == 0 ||
+                             link(out.temporary, path) == 0);
+    *existed = !placed && errno == EEXIST;
+    if (!placed && !*existed)
         return fail_writing(&out, errno);
-    return output_commit(&out);
+    output_discard(&out);
+    sync_folder(&out);
+    return true;
 }

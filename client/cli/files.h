@@ -25,5 +25,11 @@ bool output_commit(output_file *out);
 void output_discard(output_file *out);
 
 bool write_file(const char *path, sn_bytes content);
+/* With mode 0600, whatever an old file's was. */
+bool write_secret_file(const char *path, sn_bytes content);
+/* The same, but if anything has that name, it only sets *existed. */
+bool create_secret_file(const char *path, sn_bytes content, bool *existed);
+
+bool is_same_file(const char *first, const char *second);
 
 #endif

@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 static volatile sig_atomic_t deferred;
+static bool sigpipe_was_fatal, pipe_is_closed;
 
 static void remember(int signal_number)
 {
@@ -18,7 +19,7 @@ void interrupt_defer(void)
         if (sigaction(signals[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN) /* as under nohup */
             sigaction(signals[i], &action, NULL);
     }
-    signal(SIGPIPE, SIG_IGN);
+    sigpipe_was_fatal |= signal(SIGPIPE, SIG_IGN) == SIG_DFL;
     signal(SIGXFSZ, SIG_IGN);
 }
 
@@ -27,8 +28,17 @@ bool interrupt_requested(void)
     return deferred != 0;
 }
 
+void interrupt_note_closed_pipe(void)
+{
+    pipe_is_closed = true;
+}
+
 void interrupt_pass_on(void)
 {
     if (deferred)
         raise(deferred);
+    if (pipe_is_closed && sigpipe_was_fatal) {
+        signal(SIGPIPE, SIG_DFL);
+        raise(SIGPIPE);
+    }
 }

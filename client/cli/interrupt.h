@@ -8,6 +8,8 @@
  * program. */
 void interrupt_defer(void);
 bool interrupt_requested(void);
+/* Standard output's reader has gone, so the program is to end by SIGPIPE once it has cleaned up. */
+void interrupt_note_closed_pipe(void);
 /* Ends the program by the deferred signal, if one came, so that a calling shell stops too. */
 void interrupt_pass_on(void);
 

@@ -1,4 +1,5 @@
 /* sealnet: finds the subcommand, runs it, and turns its outcome into an exit status. */
+#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,8 +13,32 @@ enum { EXIT_USAGE = 2 };
 
 /* A first word alone, such as "sessions", stands for the first command that starts with it. */
 static const command *const commands[] = {
-    &train_command,         &evaluate_command,        &predict_command, &sessions_list_command,
-    &sessions_show_command, &sessions_delete_command, &info_command,    NULL,
+    &train_command,
+    &evaluate_command,
+    &predict_command,
+    &keygen_command,
+    &whoami_command,
+    &seal_command,
+    &unseal_command,
+    &inspect_command,
+    &verify_command,
+    &sessions_list_command,
+    &sessions_show_command,
+    &sessions_load_command,
+    &sessions_save_command,
+    &sessions_checkpoint_command,
+    &sessions_replace_command,
+    &sessions_delete_command,
+    &tokens_list_command,
+    &tokens_create_command,
+    &tokens_revoke_command,
+    &keys_list_command,
+    &keys_create_command,
+    &keys_revoke_command,
+    &rotate_command,
+    &audit_command,
+    &info_command,
+    NULL,
 };
 
 static void print_overview(FILE *out)
@@ -23,7 +48,7 @@ static void print_overview(FILE *out)
           "sealed.\n\nCommands:\n",
           out);
     for (const command *const *cmd = commands; *cmd; cmd++)
-        fprintf(out, "  %-17s %s\n", (*cmd)->name, (*cmd)->summary);
+        fprintf(out, "  %-20s %s\n", (*cmd)->name, (*cmd)->summary);
     fputs("\nName the daemon with SEALNET_URL and SEALNET_TOKEN, or with SEALNET_STATE_DIR.\n"
           "'sealnet COMMAND --help' lists a command's options. 'sealnet --version' prints the version.\n",
           out);
@@ -85,6 +110,10 @@ static int dispatch(int count, char **words)
 
 int main(int argc, char **argv)
 {
+    if (sodium_init() < 0) {
+        note("libsodium did not start");
+        return EXIT_FAILURE;
+    }
     int status = dispatch(argc - 1, argv + 1);
     if (!flush_results() && status == EXIT_SUCCESS)
         status = EXIT_FAILURE;

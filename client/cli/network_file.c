@@ -8,15 +8,13 @@
 
 bool network_file_read(network_file *file, const char *path)
 {
-    json_error_t error;
     *file = (network_file){.path = path};
     if (!read_text_file(&file->text, path, SN_MAX_CONTROL_BODY))
         return false;
     if (!file->text.size)
         return fail("%s is empty", path);
-    file->body = json_loadb((const char *)file->text.data, file->text.size, JSON_REJECT_DUPLICATES, &error);
-    if (!file->body)
-        return fail("%s:%d:%d: this is not valid JSON: %s", path, error.line, error.column, error.text);
+    if (!(file->body = parse_json(sn_buffer_bytes(&file->text), path)))
+        return false;
     file->network = json_object_get(file->body, "network");
     if (!json_is_object(file->network) || !json_array_size(json_object_get(file->body, "layers")))
         return fail(

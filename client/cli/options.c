@@ -28,6 +28,24 @@ static const option_info options[OPT_COUNT] = {
     [OPT_SEED]       = {"seed",       "N",    "makes row order and a new network's weights repeatable",
                         0, (INT64_C(1) << 53) - 1, 0},
     [OPT_NO_SHUFFLE] = {"no-shuffle", NULL,   .help = "take rows in the file's order"},
+    [OPT_WEIGHTS]    = {"weights",    "FILE", .help = "the weights of --network: safetensors"},
+    [OPT_TO]         = {"to",         "KEY",  .help = "a daemon's recipient, from 'sealnet info'; repeat it for more"},
+    [OPT_POLICY]     = {"policy",     "SPEC", .help = "the policy (default: the source's own, or private)"},
+    [OPT_FRESH]      = {"fresh",      NULL,   .help = "clear the optimiser's state, and restart the schedule"},
+    [OPT_OPTIMIZER]  = {"optimizer",  "SPEC", .help = "a new optimiser; implies --fresh"},
+    [OPT_SCHEDULE]   = {"schedule",   "SPEC", .help = "a new schedule; implies --fresh"},
+    [OPT_OWNER]      = {"owner",      "FILE", .help = "your key (default: sealnet/owner.key in the config folder)"},
+    [OPT_NO_OWNER]   = {"no-owner",   NULL,   .help = "do not make the model open with your key"},
+    [OPT_SIGNER]     = {"signer",     "KEY",  .help = "the only signer to accept"},
+    [OPT_FROM]       = {"from",       "N",    "the first layer to replace, from 0", 0, INT32_MAX, 0},
+    [OPT_LAYERS]     = {"layers",     "FILE", .help = "the new layers: a JSON list"},
+    [OPT_FREEZE]     = {"freeze",     NULL,   .help = "stop training the layers that stay"},
+    [OPT_SCOPE]      = {"scope",      "WORD", .help = "predict or train"},
+    [OPT_MAX_SESSIONS] = {"max-sessions", "N",    "sessions at one time", 1, INT32_MAX, 0},
+    [OPT_MAX_MEMORY]   = {"max-memory",   "SIZE", "bytes in each session; K, M and G are powers of 1024",
+                          1, (INT64_C(1) << 53) - 1, 0},
+    [OPT_MAX_RATE]     = {"max-rate",     "N",    "requests a second", 1, INT32_MAX, 0},
+    [OPT_HEAD]       = {"head",       "HEAD", .help = "an earlier run's head, which the log must still hold"},
     [OPT_URL]        = {"url",        "URL",  .help = "the daemon (default: $SEALNET_URL, with $SEALNET_TOKEN)"},
     [OPT_STATE_DIR]  = {"state-dir",  "DIR",  .help = "its state folder instead (default: $SEALNET_STATE_DIR)"},
     [OPT_JSON]       = {"json",       NULL,   .help = "print one JSON object per line"},
@@ -47,11 +65,26 @@ static option_set accepted(const command *cmd)
     return cmd->required | cmd->one_of | cmd->optional | OPT(JSON) | OPT(HELP);
 }
 
+/* Passes the unit at *end, if there is one. Gives -1 on overflow. */
+static int64_t scale_by_unit(int64_t number, char **end)
+{
+    static const char units[] = "KMG";
+    const char *unit = **end ? strchr(units, **end) : NULL;
+    if (!unit)
+        return number;
+    ++*end;
+    return __builtin_mul_overflow(number, INT64_C(1) << 10 * (unit - units + 1), &number) ? -1 : number;
+}
+
 static bool take_value(arguments *args, int id, const char *value)
 {
     const option_info *option = &options[id];
-    if (args->text[id])
+    if (id != OPT_TO && args->text[id])
         return fail("--%s is given twice", option->name);
+    if (id == OPT_TO && args->repeat_count == MAX_REPEATS)
+        return fail("--%s is given more than %d times", option->name, MAX_REPEATS);
+    if (id == OPT_TO)
+        args->repeats[args->repeat_count++] = value;
     args->text[id] = option->value ? value : "";
     if (option->value && (!*value || strncmp(value, "--", 2) == 0))
         return fail("--%s needs a value: --%s %s", option->name, option->name, option->value);
@@ -59,8 +92,11 @@ static bool take_value(arguments *args, int id, const char *value)
         return true;
     char *end;
     errno = 0;
-    int64_t number = args->number[id] = strtoll(args->text[id], &end, 10);
-    if (errno || *end || number < option->min || number > option->max)
+    int64_t number = strtoll(args->text[id], &end, 10);
+    if (id == OPT_MAX_MEMORY)
+        number = scale_by_unit(number, &end);
+    args->number[id] = number;
+    if (errno || end == args->text[id] || *end || number < option->min || number > option->max)
         return fail("--%s must be a whole number from %" PRId64 " to %" PRId64 ", not '%s'", option->name,
                     option->min, option->max, args->text[id]);
     return true;
@@ -144,7 +180,7 @@ void options_print_help(const command *cmd)
     printf(" [OPTIONS]\n\n%s.\n%s\nOptions:\n", cmd->summary, cmd->details ? cmd->details : "");
     for (int id = 0; id < OPT_COUNT; id++)
         if (has(accepted(cmd), id))
-            printf("  %-17s %s\n", spell(names, sizeof names, (option_set)1 << id, ""), options[id].help);
+            printf("  %-18s %s\n", spell(names, sizeof names, (option_set)1 << id, ""), options[id].help);
     if (cmd->example)
         printf("\nExample:\n  sealnet %s %s\n", cmd->name, cmd->example);
 }

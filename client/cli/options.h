@@ -16,6 +16,23 @@ typedef enum {
     OPT_EPOCHS,
     OPT_SEED,
     OPT_NO_SHUFFLE,
+    OPT_WEIGHTS,
+    OPT_TO,
+    OPT_POLICY,
+    OPT_FRESH,
+    OPT_OPTIMIZER,
+    OPT_SCHEDULE,
+    OPT_OWNER,
+    OPT_NO_OWNER,
+    OPT_SIGNER,
+    OPT_FROM,
+    OPT_LAYERS,
+    OPT_FREEZE,
+    OPT_SCOPE,
+    OPT_MAX_SESSIONS,
+    OPT_MAX_MEMORY,
+    OPT_MAX_RATE,
+    OPT_HEAD,
     OPT_URL,
     OPT_STATE_DIR,
     OPT_JSON,
@@ -27,10 +44,14 @@ typedef uint64_t option_set;
 #define OPT(name) ((option_set)1 << OPT_##name)
 #define DAEMON_OPTIONS (OPT(URL) | OPT(STATE_DIR))
 
+enum { MAX_REPEATS = 64 };
+
 typedef struct {
     const char *text[OPT_COUNT]; /* NULL if not given; "" for a switch */
     int64_t number[OPT_COUNT];   /* of a numeric option, given or by default */
     const char *operand;
+    const char *repeats[MAX_REPEATS]; /* each value of --to, the one option that may be repeated */
+    size_t repeat_count;
 } arguments;
 
 typedef struct {

@@ -5,7 +5,6 @@
 #include "client/cli/files.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/report.h"
-#include "proto/command.h"
 
 bool remote_ok(const remote *daemon, sealnet_status status, const char *what)
 {
@@ -31,11 +30,41 @@ bool remote_connect(remote *daemon, const arguments *args)
     return true;
 }
 
+bool remote_connect_to(remote *daemon, const arguments *args, const char *id)
+{
+    return remote_connect(daemon, args) &&
+           (!id || remote_ok(daemon, sealnet_session_attach(daemon->client, id, &daemon->session), id));
+}
+
 json_t *remote_take_fields(sealnet_reply *reply)
 {
     json_t *fields = json_loads(sealnet_reply_json(reply, ""), 0, NULL);
     sealnet_reply_free(reply);
     return fields;
+}
+
+bool remote_ask(const arguments *args, const char *id, remote_call *call, void (*print_for_people)(json_t *))
+{
+    remote daemon;
+    sealnet_reply *reply = NULL;
+    bool ok = remote_connect_to(&daemon, args, id) &&
+              remote_ok(&daemon, call(&daemon, args, &reply), id ? id : "refused");
+    if (ok)
+        print_result(args->text[OPT_JSON], remote_take_fields(reply), print_for_people);
+    remote_close(&daemon);
+    return ok;
+}
+
+bool remote_show(const arguments *args, sealnet_status (*route)(sealnet_client *, sealnet_reply **),
+                 void (*print_for_people)(json_t *))
+{
+    remote daemon;
+    sealnet_reply *reply;
+    bool ok = remote_connect(&daemon, args) && remote_ok(&daemon, route(daemon.client, &reply), "refused");
+    if (ok)
+        print_result(args->text[OPT_JSON], remote_take_fields(reply), print_for_people);
+    remote_close(&daemon);
+    return ok;
 }
 
 static bool describe(remote *daemon)
@@ -88,15 +117,49 @@ bool remote_create(remote *daemon, const network_file *file)
     return network_ok(daemon, sealnet_workspace(daemon->session, NULL), file) && describe(daemon);
 }
 
-bool remote_load(remote *daemon, const char *model_path)
+static bool send_model(const remote *daemon, const model_file *model)
 {
-    sn_buffer model = {0};
-    bool ok =
-        read_file(&model, model_path, SN_MAX_MODEL_BODY) &&
-        remote_ok(daemon, create_session(daemon, NULL, NULL), "cannot create a session") &&
-        remote_ok(daemon, sealnet_load_model(daemon->session, model.data, model.size, NULL), model_path);
-    sn_buffer_free(&model);
-    return ok && describe(daemon);
+    sealnet_status status = sealnet_load_model(daemon->session, model->bytes.data, model->bytes.size, NULL);
+    if (strcmp(sealnet_error_code(daemon->client), "not_a_recipient") != 0)
+        return remote_ok(daemon, status, model->path);
+    note("%s is not sealed to this daemon: most likely another daemon saved it, or this one has a new state "
+         "folder",
+         model->path);
+    return fail("use that daemon, or as the model's owner seal it for this one, whose recipient 'sealnet "
+                "info' prints: "
+                "sealnet seal --model %s --to RECIPIENT --out NEW.age",
+                model->path);
+}
+
+bool remote_load(remote *daemon, const model_file *model, const json_t *plain_policy)
+{
+    char *body = dump_json(json_pack("{sO*}", "policy", model->is_sealed ? NULL : plain_policy));
+    bool ok = (body || fail_memory()) &&
+              remote_ok(daemon, create_session(daemon, body, NULL), "cannot create a session") &&
+              send_model(daemon, model) && describe(daemon);
+    free(body);
+    return ok;
+}
+
+bool remote_save(const remote *daemon, const char *path)
+{
+    sealnet_reply *reply;
+    sn_bytes model;
+    if (!remote_ok(daemon, sealnet_save_model(daemon->session, &reply), "cannot seal the model"))
+        return false;
+    model.data = sealnet_reply_bytes(reply, &model.size);
+    bool ok = write_file(path, model);
+    sealnet_reply_free(reply);
+    return ok;
+}
+
+int64_t remote_step(const remote *daemon)
+{
+    sealnet_reply *reply;
+    sealnet_session_describe(daemon->session, &reply);
+    double step = sealnet_reply_number(reply, "step");
+    sealnet_reply_free(reply);
+    return step >= 0 && step < (double)INT64_MAX ? (int64_t)step : -1;
 }
 
 bool remote_attach(remote *daemon, const char *id)
@@ -140,9 +203,13 @@ bool remote_bind(const remote *daemon, dataset *data)
 bool remote_open_with_data(remote *daemon, dataset *data, const arguments *args)
 {
     const char *model_path = args->text[OPT_MODEL];
-    return dataset_open(data, args->text[OPT_DATA], args->text[OPT_LABELS]) && remote_connect(daemon, args) &&
-           (model_path ? remote_load(daemon, model_path) : remote_attach(daemon, args->text[OPT_SESSION])) &&
-           remote_bind(daemon, data);
+    model_file model = {0};
+    bool ok = dataset_open(data, args->text[OPT_DATA], args->text[OPT_LABELS]) &&
+              remote_connect(daemon, args) &&
+              (model_path ? model_file_read(&model, model_path) && remote_load(daemon, &model, NULL)
+                          : remote_attach(daemon, args->text[OPT_SESSION]));
+    model_file_free(&model);
+    return ok && remote_bind(daemon, data);
 }
 
 void remote_close(remote *daemon)

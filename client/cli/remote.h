@@ -5,6 +5,7 @@
 #include "client/cli/data/dataset.h"
 #include "client/cli/network_file.h"
 #include "client/cli/options.h"
+#include "client/cli/owner/model_file.h"
 #include "client/lib/sealnet.h"
 
 /* All zeros is a closed one. */
@@ -17,15 +18,30 @@ typedef struct {
 
 /* Close it in any case. */
 bool remote_connect(remote *daemon, const arguments *args);
+/* Also takes the session `id`, unless that is NULL. Sends nothing. */
+bool remote_connect_to(remote *daemon, const arguments *args, const char *id);
 /* Whether a call succeeded. If not, prints `what` and the reason. */
 bool remote_ok(const remote *daemon, sealnet_status status, const char *what);
 /* A reply's fields, for the caller to release. Frees the reply. */
 json_t *remote_take_fields(sealnet_reply *reply);
 
+/* Each is a whole command of one call, which prints the reply. `id` names the session, or is NULL. */
+typedef sealnet_status remote_call(const remote *daemon, const arguments *args, sealnet_reply **reply);
+bool remote_ask(const arguments *args, const char *id, remote_call *call, void (*print_for_people)(json_t *));
+bool remote_show(const arguments *args, sealnet_status (*route)(sealnet_client *, sealnet_reply **),
+                 void (*print_for_people)(json_t *));
+
 /* Each gives the connection its session. */
 bool remote_create(remote *daemon, const network_file *file);
-bool remote_load(remote *daemon, const char *model_path);
+/* A sealed model keeps its own policy, and so its recipients. A plain one gets `plain_policy`, or NULL for
+ * the default. */
+bool remote_load(remote *daemon, const model_file *model, const json_t *plain_policy);
 bool remote_attach(remote *daemon, const char *id);
+
+/* Writes the session's model, sealed, to `path`. */
+bool remote_save(const remote *daemon, const char *path);
+/* The session's count of updates now, or -1, in silence. */
+int64_t remote_step(const remote *daemon);
 
 /* Checks the data against the session's model, and prepares it for batches. */
 bool remote_bind(const remote *daemon, dataset *data);

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+/* Prints someone else's text, with a question mark for whatever a terminal would act on. */
+void put_text(FILE *out, const char *text);
 /* Prints "sealnet: " and the message on a line of its own, with control characters made harmless. */
 void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* `return fail(...)` from a function that returns whether it succeeded. */
@@ -19,10 +21,14 @@ void report_status_line(const char *text);
 void print_json(FILE *out, json_t *value);
 /* A path as a JSON string, even if it is not UTF-8. */
 json_t *json_path(const char *path);
-/* Prints a string bare, and anything else as JSON. */
-void print_value(const json_t *value);
+/* The text of `value`, for the caller to free, or NULL. Releases `value`. */
+char *dump_json(json_t *value);
 /* Prints an object for people: a field per line, and a line for each object in a list. */
 void print_fields(json_t *object);
+/* Prints the list that is an object's first field: for each item its id, and then the rest. */
+void print_list(json_t *object);
+/* Prints an object in one of two ways, and releases it. */
+void print_result(bool as_json, json_t *object, void (*print_for_people)(json_t *));
 /* False, with a note, if any result since the last call could not be written. */
 bool flush_results(void);
 

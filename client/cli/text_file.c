@@ -5,6 +5,7 @@
 
 #include "client/cli/files.h"
 #include "client/cli/report.h"
+#include "proto/command.h"
 
 typedef struct {
     const char *name, *mark;
@@ -66,4 +67,22 @@ bool read_text_file(sn_buffer *out, const char *path, uint64_t limit)
     bool ok = read_file(&raw, path, limit) && decode(out, &raw, path);
     sn_buffer_free(&raw);
     return ok;
+}
+
+json_t *parse_json(sn_bytes text, const char *place)
+{
+    json_error_t error;
+    json_t *value = json_loadb((const char *)text.data, text.size, JSON_REJECT_DUPLICATES, &error);
+    if (!value)
+        note("%s:%d:%d: this is not valid JSON: %s", place, error.line, error.column, error.text);
+    return value;
+}
+
+json_t *read_json_file(const char *path)
+{
+    sn_buffer text = {0};
+    json_t *value =
+        read_text_file(&text, path, SN_MAX_CONTROL_BODY) ? parse_json(sn_buffer_bytes(&text), path) : NULL;
+    sn_buffer_free(&text);
+    return value;
 }

@@ -1,4 +1,4 @@
-/* Finds the daemon: from the options, the environment or a state folder. */
+/* Finds the daemon, and how to trust it: from the options, the environment or a state folder. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -10,6 +10,9 @@
 
 #include "client/lib/internal.h"
 
+#define PIN_FILE "tls.pin"
+#define PIN_PREFIX "sha256//"
+
 enum { MAX_STATE_FILE = 1024 };
 
 #define fail_setting(client, ...)                                                                            \
@@ -19,6 +22,29 @@ static const char *from_environment(const char *name)
 {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
+}
+
+static const char *setting(const sealnet_client *client, sealnet_option option, const char *variable)
+{
+    const char *value = client->options[option];
+    if (value)
+        return *value ? value : NULL;
+    return variable ? from_environment(variable) : NULL;
+}
+
+sealnet_status sn_setting_number(sealnet_client *client, long *out, sealnet_option option,
+                                 const char *variable)
+{
+    const char *text = setting(client, option, variable);
+    if (!text)
+        return SEALNET_OK;
+    char *end;
+    *out = strtol(text, &end, 10);
+    if (end == text || *end || *out < 0 || *out > INT_MAX)
+        return fail_setting(client, variable ? variable : "timeout_ms",
+                            "%s must be a whole number from 0 to %d",
+                            variable ? variable : "the timeout, in milliseconds,", INT_MAX);
+    return SEALNET_OK;
 }
 
 static sealnet_status copy_trimmed(sealnet_client *client, char **out, const char *text)
@@ -41,17 +67,22 @@ static sealnet_status read_state_file(sealnet_client *client, char **out, const 
     int cause = errno;
     if (file >= 0)
         close(file);
-    if (size < 0)
+    if (size < 0 && cause == ENOENT && strcmp(name, PIN_FILE) == 0)
+        return SEALNET_OK;
+    if (size < 0) {
+        client->miss = cause == ENOENT ? SN_MISS_UNSENT : SN_MISS_FINAL; /* the daemon may be starting */
         return fail_setting(client, "state_dir", "cannot read %s: %s%s", path, strerror(cause),
                             cause == ENOENT ? "; is sealnetd running on that folder?" : "");
+    }
     sealnet_status status = copy_trimmed(client, out, text);
     explicit_bzero(text, sizeof text);
     return status;
 }
 
-/* Options win over the environment; within each, a value wins over a state folder. *out may be left NULL. */
-static sealnet_status look_up(sealnet_client *client, char **out, sealnet_option option, const char *variable,
-                              const char *state_file)
+/* Options win over the environment; within each, a value wins over a state folder. *out may be left NULL.
+ * Sets *used_folder if it reads one. */
+static sealnet_status look_up(sealnet_client *client, char **out, const char **used_folder,
+                              sealnet_option option, const char *variable, const char *state_file)
 {
     const char *value = client->options[option], *folder = client->options[SEALNET_OPT_STATE_DIR];
     if (!value && !folder) {
@@ -60,7 +91,10 @@ static sealnet_status look_up(sealnet_client *client, char **out, sealnet_option
     }
     if (value)
         return copy_trimmed(client, out, value);
-    return folder ? read_state_file(client, out, folder, state_file) : SEALNET_OK;
+    if (!folder)
+        return SEALNET_OK;
+    *used_folder = folder;
+    return read_state_file(client, out, folder, state_file);
 }
 
 static bool is_loopback(const char *host)
@@ -81,9 +115,9 @@ static sealnet_status check_url(sealnet_client *client, sn_endpoint *endpoint)
         url[--length] = '\0';
 
     CURLU *parts = curl_url();
-    bool valid = (strncasecmp(url, "http://", 7) == 0 || strncasecmp(url, "https://", 8) == 0) &&
-                 sn_is_word(url) && !strpbrk(url, "@?#") &&
-                 curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK &&
+    endpoint->is_tls = strncasecmp(url, "https://", 8) == 0;
+    bool valid = (endpoint->is_tls || strncasecmp(url, "http://", 7) == 0) && sn_is_word(url) &&
+                 !strpbrk(url, "@?#") && curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK &&
                  curl_url_get(parts, CURLUPART_HOST, &host, 0) == CURLUE_OK;
     endpoint->is_loopback = valid && is_loopback(host);
     curl_free(host);
@@ -92,35 +126,76 @@ static sealnet_status check_url(sealnet_client *client, sn_endpoint *endpoint)
                  : fail_setting(client, "url", "the daemon's URL must look like http://127.0.0.1:7878");
 }
 
-static sealnet_status read_timeout(sealnet_client *client, long *milliseconds)
+static sealnet_status check_token(sealnet_client *client, const sn_endpoint *endpoint)
 {
-    const char *text = client->options[SEALNET_OPT_TIMEOUT_MS];
-    if (!text)
+    const char *allow_http = setting(client, SEALNET_OPT_ALLOW_HTTP, "SEALNET_ALLOW_HTTP");
+    if (!endpoint->token || !*endpoint->token)
         return SEALNET_OK;
-    char *end;
-    *milliseconds = strtol(text, &end, 10);
-    if (end == text || *end || *milliseconds < 0 || *milliseconds > INT_MAX)
-        return fail_setting(client, "timeout_ms", "the timeout must be 0 to %d milliseconds", INT_MAX);
+    if (!sn_is_word(endpoint->token))
+        return fail_setting(client, "token", "the token may hold only printable ASCII, with no spaces");
+    if (!endpoint->is_tls && !endpoint->is_loopback && !(allow_http && strcmp(allow_http, "1") == 0))
+        return fail_setting(client, "url",
+                            "will not send a token in plain to %s: use https://, or set SEALNET_ALLOW_HTTP=1 "
+                            "if you trust that network",
+                            endpoint->url);
     return SEALNET_OK;
+}
+
+static sealnet_status find_file(sealnet_client *client, char **out, sealnet_option option,
+                                const char *variable)
+{
+    const char *path = setting(client, option, variable);
+    if (!path)
+        return SEALNET_OK;
+    if (access(path, R_OK) != 0)
+        return fail_setting(client, variable, "cannot read %s (%s): %s", path, variable, strerror(errno));
+    return (*out = strdup(path)) ? SEALNET_OK : sn_client_fail_memory(client);
+}
+
+/* `folder` is the state folder that gave the URL or the token, or NULL. */
+static sealnet_status find_trust(sealnet_client *client, sn_endpoint *endpoint, const char *folder)
+{
+    const char *pin = setting(client, SEALNET_OPT_PIN, "SEALNET_PIN");
+    sealnet_status status;
+
+    if ((status = find_file(client, &endpoint->ca, SEALNET_OPT_CA, "SEALNET_CA")) ||
+        (status =
+             find_file(client, &endpoint->client_cert, SEALNET_OPT_CLIENT_CERT, "SEALNET_CLIENT_CERT")) ||
+        (status = find_file(client, &endpoint->client_key, SEALNET_OPT_CLIENT_KEY, "SEALNET_CLIENT_KEY")))
+        return status;
+    if (!endpoint->is_tls && (pin || endpoint->ca || endpoint->client_cert))
+        return fail_setting(client, "url",
+                            "a pin, a CA or a client certificate is set, but %s has no TLS; use https://",
+                            endpoint->url);
+    if (endpoint->client_key && !endpoint->client_cert)
+        return fail_setting(client, "SEALNET_CLIENT_CERT",
+                            "a client key needs its certificate: set SEALNET_CLIENT_CERT");
+
+    if (pin)
+        status = copy_trimmed(client, &endpoint->pin, pin);
+    else if (endpoint->is_tls && !endpoint->ca && folder)
+        status = read_state_file(client, &endpoint->pin, folder, PIN_FILE);
+    if (endpoint->pin && !sn_bytes_start_with(sn_text_bytes(endpoint->pin), PIN_PREFIX))
+        return fail_setting(client, "SEALNET_PIN",
+                            "a pin is the text of the daemon's " PIN_FILE ", which starts with " PIN_PREFIX);
+    return status;
 }
 
 sealnet_status sn_endpoint_resolve(sealnet_client *client)
 {
     sn_endpoint *endpoint = &client->endpoint;
+    const char *folder = NULL;
     sealnet_status status;
 
     if (endpoint->url)
         return SEALNET_OK;
-    if ((status = look_up(client, &endpoint->url, SEALNET_OPT_URL, "SEALNET_URL", "endpoint")) ||
+    if ((status = look_up(client, &endpoint->url, &folder, SEALNET_OPT_URL, "SEALNET_URL", "endpoint")) ||
         (status = check_url(client, endpoint)) ||
-        (status = look_up(client, &endpoint->token, SEALNET_OPT_TOKEN, "SEALNET_TOKEN", "admin.token")) ||
-        (status = read_timeout(client, &endpoint->timeout_ms)))
-        goto failed;
-    if (!endpoint->token || sn_is_word(endpoint->token))
-        return SEALNET_OK;
-    status = fail_setting(client, "token", "the token may hold only printable ASCII, with no spaces");
-failed:
-    sn_endpoint_clear(endpoint);
+        (status =
+             look_up(client, &endpoint->token, &folder, SEALNET_OPT_TOKEN, "SEALNET_TOKEN", "admin.token")) ||
+        (status = check_token(client, endpoint)) || (status = find_trust(client, endpoint, folder)) ||
+        (status = sn_setting_number(client, &endpoint->timeout_ms, SEALNET_OPT_TIMEOUT_MS, NULL)))
+        sn_endpoint_clear(endpoint);
     return status;
 }
 
@@ -128,5 +203,9 @@ void sn_endpoint_clear(sn_endpoint *endpoint)
 {
     free(endpoint->url);
     sn_wipe_text(endpoint->token);
+    free(endpoint->ca);
+    free(endpoint->pin);
+    free(endpoint->client_cert);
+    free(endpoint->client_key);
     *endpoint = (sn_endpoint){0};
 }

@@ -11,6 +11,7 @@ typedef struct {
     const sn_exchange *exchange;
     sn_reader piece;
     size_t next_tensor;
+    bool has_started; /* the daemon may have seen the request */
 } upload;
 
 static sn_bytes tensor_bytes(const sn_tensor *tensor)
@@ -44,14 +45,15 @@ static size_t send_body(char *out, size_t one, size_t room, void *context)
 }
 
 /* libcurl sends a request again when a kept-alive connection dies under it. The daemon may have acted on the
- * first, so a POST declines. */
-static int rewind_body(void *context, curl_off_t offset, int origin)
+ * first, so only a read goes along with that. */
+static int start_request(void *context, char *peer, char *local, int peer_port, int local_port)
 {
     upload *from = context;
-    if (offset != 0 || origin != SEEK_SET || strcmp(from->exchange->method, "POST") == 0)
-        return CURL_SEEKFUNC_FAIL;
-    *from = (upload){from->exchange, sn_reader_of(from->exchange->bytes), 0};
-    return CURL_SEEKFUNC_OK;
+    (void)peer, (void)local, (void)peer_port, (void)local_port;
+    if (from->has_started && strcmp(from->exchange->method, "GET") != 0)
+        return CURL_PREREQFUNC_ABORT;
+    from->has_started = true;
+    return CURL_PREREQFUNC_OK;
 }
 
 static size_t receive_body(char *data, size_t one, size_t size, void *context)
@@ -122,6 +124,23 @@ static bool set_connection(CURL *curl, const sn_endpoint *endpoint)
            (!endpoint->is_loopback || curl_easy_setopt(curl, CURLOPT_PROXY, "") == CURLE_OK);
 }
 
+/* A pin alone names the one key to accept, so no CA need vouch for it. Beside a CA, both must hold. */
+static bool set_tls(CURL *curl, const sn_endpoint *endpoint)
+{
+    if (endpoint->pin && !endpoint->ca) {
+        curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
+        curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
+    }
+    if ((endpoint->pin || endpoint->ca) &&
+        (curl_easy_setopt(curl, CURLOPT_CAINFO, endpoint->ca) != CURLE_OK ||
+         curl_easy_setopt(curl, CURLOPT_CAPATH, NULL) != CURLE_OK))
+        return false;
+    return curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_3) == CURLE_OK &&
+           curl_easy_setopt(curl, CURLOPT_PINNEDPUBLICKEY, endpoint->pin) == CURLE_OK &&
+           curl_easy_setopt(curl, CURLOPT_SSLCERT, endpoint->client_cert) == CURLE_OK &&
+           curl_easy_setopt(curl, CURLOPT_SSLKEY, endpoint->client_key) == CURLE_OK;
+}
+
 static bool set_transfer(CURL *curl, upload *from, sealnet_reply *reply)
 {
     const char *method = from->exchange->method;
@@ -134,8 +153,8 @@ static bool set_transfer(CURL *curl, upload *from, sealnet_reply *reply)
     }
     curl_easy_setopt(curl, CURLOPT_READFUNCTION, send_body);
     curl_easy_setopt(curl, CURLOPT_READDATA, from);
-    curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, rewind_body);
-    curl_easy_setopt(curl, CURLOPT_SEEKDATA, from);
+    curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, start_request);
+    curl_easy_setopt(curl, CURLOPT_PREREQDATA, from);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply->bytes);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, receive_header);
@@ -143,9 +162,39 @@ static bool set_transfer(CURL *curl, upload *from, sealnet_reply *reply)
     return curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method) == CURLE_OK;
 }
 
-static sealnet_status perform(sealnet_client *client, sealnet_reply *reply)
+static sealnet_status explain_miss(sealnet_client *client, CURLcode outcome, bool has_started,
+                                   const char *detail)
 {
+    const sn_endpoint *endpoint = &client->endpoint;
+    const char *code = "no_reply", *advice = "";
+
+    if (outcome == CURLE_SSL_PINNEDPUBKEYNOTMATCH || outcome == CURLE_PEER_FAILED_VERIFICATION)
+        return sn_client_fail(
+            client, SEALNET_TRANSPORT, "untrusted_daemon", NULL,
+            "cannot trust %s (%s); check SEALNET_PIN or SEALNET_CA against the daemon's own", endpoint->url,
+            detail);
+    if (outcome == CURLE_OPERATION_TIMEDOUT)
+        code = "timeout";
+    else if (has_started)
+        client->miss = SN_MISS_LOST;
+    else if (outcome == CURLE_COULDNT_CONNECT)
+        client->miss = SN_MISS_UNSENT;
+
+    if (outcome == CURLE_SEND_FAIL_REWIND || outcome == CURLE_ABORTED_BY_CALLBACK)
+        detail = "The connection was lost";
+    else if (endpoint->is_tls &&
+             (outcome == CURLE_RECV_ERROR || outcome == CURLE_SEND_ERROR || outcome == CURLE_GOT_NOTHING))
+        advice = "; if it asks for a client certificate, check SEALNET_CLIENT_CERT";
+    return sn_client_fail(client, SEALNET_TRANSPORT, code, NULL, "no reply from the daemon at %s: %s%s",
+                          endpoint->url, detail, advice);
+}
+
+static sealnet_status perform(sealnet_client *client, const upload *from, sealnet_reply *reply)
+{
+    char detail[CURL_ERROR_SIZE] = "";
+    curl_easy_setopt(client->curl, CURLOPT_ERRORBUFFER, detail);
     CURLcode outcome = curl_easy_perform(client->curl);
+    curl_easy_setopt(client->curl, CURLOPT_ERRORBUFFER, NULL);
     long http_status = 0;
     curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &http_status);
     reply->http_status = (int)http_status;
@@ -158,15 +207,12 @@ static sealnet_status perform(sealnet_client *client, sealnet_reply *reply)
     bool refused_early = outcome == CURLE_SEND_ERROR && http_status >= SEALNET_INVALID;
     if (outcome == CURLE_OK || refused_early)
         return SEALNET_OK;
-    return sn_client_fail(
-        client, SEALNET_TRANSPORT, outcome == CURLE_OPERATION_TIMEDOUT ? "timeout" : "no_reply", NULL,
-        "no reply from the daemon at %s: %s", client->endpoint.url,
-        outcome == CURLE_SEND_FAIL_REWIND ? "The connection was lost" : curl_easy_strerror(outcome));
+    return explain_miss(client, outcome, from->has_started, *detail ? detail : curl_easy_strerror(outcome));
 }
 
 sealnet_status sn_http_exchange(sealnet_client *client, const sn_exchange *exchange, sealnet_reply *reply)
 {
-    upload from = {exchange, sn_reader_of(exchange->bytes), 0};
+    upload from = {.exchange = exchange, .piece = sn_reader_of(exchange->bytes)};
     struct curl_slist *headers = NULL;
     char *url;
 
@@ -174,10 +220,11 @@ sealnet_status sn_http_exchange(sealnet_client *client, const sn_exchange *excha
         return sn_client_fail_memory(client);
     bool prepared = list_headers(&headers, &client->endpoint, exchange) &&
                     set_connection(client->curl, &client->endpoint) &&
+                    (!client->endpoint.is_tls || set_tls(client->curl, &client->endpoint)) &&
                     set_transfer(client->curl, &from, reply) &&
                     curl_easy_setopt(client->curl, CURLOPT_URL, url) == CURLE_OK &&
                     curl_easy_setopt(client->curl, CURLOPT_HTTPHEADER, headers) == CURLE_OK;
-    sealnet_status status = prepared ? perform(client, reply) : sn_client_fail_memory(client);
+    sealnet_status status = prepared ? perform(client, &from, reply) : sn_client_fail_memory(client);
     curl_easy_reset(client->curl); /* forgets this call's pointers, and keeps the connection */
     free_headers(headers);
     free(url);

@@ -8,21 +8,30 @@
 #include "proto/body.h"
 #include "proto/buffer.h"
 
-enum { SN_OPTION_END = SEALNET_OPT_TIMEOUT_MS + 1 };
+enum { SN_OPTION_END = SEALNET_OPT_RETRY_WAIT_MS + 1 };
 
 /* Where the daemon is, once options, environment and state folder have been consulted. */
 typedef struct {
-    char *url;   /* without a final slash; NULL until resolved */
-    char *token; /* NULL or "" for none */
-    bool is_loopback;
+    char *url;                                 /* without a final slash; NULL until resolved */
+    char *token;                               /* NULL or "" for none */
+    char *ca, *pin, *client_cert, *client_key; /* each NULL for none */
+    bool is_loopback, is_tls;
     long timeout_ms;
 } sn_endpoint;
+
+/* Why an attempt brought no reply. */
+typedef enum {
+    SN_MISS_FINAL,  /* trying again would not help */
+    SN_MISS_UNSENT, /* no daemon listens yet */
+    SN_MISS_LOST,   /* the connection ended after the request had started */
+} sn_miss;
 
 struct sealnet_client {
     char *options[SN_OPTION_END];
     sn_endpoint endpoint;
     CURL *curl; /* holds the connection between calls */
     sn_error error;
+    sn_miss miss; /* of the latest attempt */
 };
 
 struct sealnet_request {
@@ -45,6 +54,9 @@ typedef struct {
     sn_bytes bytes;
     const sn_tensor *tensors;
     size_t tensor_count;
+    const char *item;   /* what stands for the route's second name in braces */
+    bool is_repeatable; /* serving it twice does no harm */
+    bool is_raw;        /* the caller wants the first answer, whatever it is */
 } sn_exchange;
 
 /* `return sn_client_fail(client, status, code, field, format, ...)` */
@@ -59,12 +71,21 @@ typedef struct {
 bool sn_is_word(const char *text);
 void sn_wipe_text(char *text); /* and frees it; accepts NULL */
 
+/* A whole number up to INT_MAX from an option, or else from `variable`, which may be NULL. With neither, *out
+ * stays. */
+SN_MUST_USE sealnet_status sn_setting_number(sealnet_client *client, long *out, sealnet_option option,
+                                             const char *variable);
 SN_MUST_USE sealnet_status sn_endpoint_resolve(sealnet_client *client);
 void sn_endpoint_clear(sn_endpoint *endpoint);
 
 /* Fills the status, headers and bytes of an empty reply. Succeeds whatever the HTTP status. */
 SN_MUST_USE sealnet_status sn_http_exchange(sealnet_client *client, const sn_exchange *exchange,
                                             sealnet_reply *reply);
+
+/* Sends the request, and again while that is safe and may help. Sets *out, unless `out` is NULL, whenever the
+ * last attempt was answered, with a refusal too. */
+SN_MUST_USE sealnet_status sn_transact(sealnet_client *client, const sn_exchange *exchange,
+                                       sealnet_reply **out);
 
 /* Decodes the reply's bytes by their media type, and turns a refusal into the client's error. */
 SN_MUST_USE sealnet_status sn_reply_interpret(sealnet_client *client, sealnet_reply *reply);

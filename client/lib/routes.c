@@ -1,4 +1,5 @@
 /* One function for each route. Methods and paths come from the table that the daemon routes by. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -23,28 +24,6 @@ static bool begin(sealnet_client *client, sealnet_reply **reply)
     return client != NULL;
 }
 
-/* Sets *out whenever the daemon has answered, with a refusal too. */
-static sealnet_status transact(sealnet_client *client, const sn_exchange *exchange, sealnet_reply **out)
-{
-    sealnet_status status = sn_endpoint_resolve(client);
-    if (status != SEALNET_OK)
-        return status;
-    sealnet_reply *reply = calloc(1, sizeof *reply);
-    if (!reply)
-        return sn_client_fail_memory(client);
-    status = sn_http_exchange(client, exchange, reply);
-    bool answered = status == SEALNET_OK;
-    if (answered)
-        status = sn_reply_interpret(client, reply);
-    if (answered && out)
-        *out = reply;
-    else
-        sealnet_reply_free(reply);
-    if (status == SEALNET_TRANSPORT)
-        sn_endpoint_clear(&client->endpoint); /* a restarted daemon may have written another URL */
-    return status;
-}
-
 sealnet_status sealnet_call(sealnet_client *client, const char *method, const char *path, const void *body,
                             size_t size, const char *content_type, const char *accept, sealnet_reply **reply)
 {
@@ -63,8 +42,24 @@ sealnet_status sealnet_call(sealnet_client *client, const char *method, const ch
                             .path = path,
                             .content_type = content_type,
                             .accept = accept,
-                            .bytes = {body, size}};
-    return transact(client, &exchange, reply);
+                            .bytes = {body, size},
+                            .is_raw = true};
+    return sn_transact(client, &exchange, reply);
+}
+
+static void fill_path(char path[MAX_PATH], const char *pattern, const char *id, const char *item)
+{
+    size_t used = 0;
+    for (const char *slot; (slot = strchr(pattern, '{')); pattern = strchr(slot, '}') + 1)
+        used += snprintf(path + used, MAX_PATH - used, "%.*s%s", (int)(slot - pattern), pattern,
+                         sn_bytes_start_with(sn_text_bytes(slot), "{id}") ? id : item);
+    snprintf(path + used, MAX_PATH - used, "%s", pattern);
+}
+
+/* An id becomes part of a path, so it may not name another route. */
+static bool is_id(const char *id)
+{
+    return id && *id && strlen(id) < SN_MAX_ID && sn_is_word(id) && !strpbrk(id, "/\\.?#%");
 }
 
 /* `exchange` brings the body and the media types. */
@@ -73,16 +68,16 @@ static sealnet_status run_command(sealnet_client *client, const char *id, sn_com
 {
     if (!begin(client, reply))
         return SEALNET_BAD_ARGUMENT;
+    if (exchange.item && !is_id(exchange.item))
+        return sn_client_fail_argument(client, "id", "that is not an id");
     const sn_command_info *route = sn_command_describe(command);
-    const char *slot = strstr(route->path, "{id}");
     char path[MAX_PATH];
-    if (slot)
-        snprintf(path, sizeof path, "%.*s%s%s", (int)(slot - route->path), route->path, id,
-                 slot + strlen("{id}"));
+    fill_path(path, route->path, id, exchange.item ? exchange.item : "");
     exchange.method = route->method;
-    exchange.path = slot ? path : route->path;
+    exchange.path = path;
+    exchange.is_repeatable |= strcmp(route->method, "GET") == 0;
 
-    sealnet_status status = transact(client, &exchange, reply);
+    sealnet_status status = sn_transact(client, &exchange, reply);
     if (status != SEALNET_OK && reply) {
         sealnet_reply_free(*reply);
         *reply = NULL;
@@ -102,6 +97,12 @@ static const sn_exchange no_body = {0}, tensors_back = {.accept = SEALNET_SAFETE
 static sn_exchange json_body(const char *json)
 {
     return (sn_exchange){.content_type = SEALNET_JSON, .bytes = sn_text_bytes(json ? json : "{}")};
+}
+
+/* The daemon then refuses to apply an update twice. */
+static bool expects_step(const json_t *fields)
+{
+    return json_is_number(json_object_get(fields, "expect_step"));
 }
 
 static sealnet_status send_request(sealnet_session *session, sn_command command,
@@ -124,7 +125,9 @@ static sealnet_status send_request(sealnet_session *session, sn_command command,
                                 .accept = SEALNET_SAFETENSORS,
                                 .bytes = sn_buffer_bytes(&header),
                                 .tensors = request->body.tensors,
-                                .tensor_count = request->body.tensor_count};
+                                .tensor_count = request->body.tensor_count,
+                                .is_repeatable =
+                                    command == SN_CMD_STEP && expects_step(request->body.fields)};
         status = run_on_session(session, command, exchange, reply);
     }
     sn_buffer_free(&header);
@@ -144,12 +147,6 @@ sealnet_status sealnet_info(sealnet_client *client, sealnet_reply **reply)
 sealnet_status sealnet_sessions(sealnet_client *client, sealnet_reply **reply)
 {
     return run_command(client, "", SN_CMD_LIST, no_body, reply);
-}
-
-/* An id becomes part of a path, so it may not name another route. */
-static bool is_id(const char *id)
-{
-    return id && *id && strlen(id) < SN_MAX_ID && sn_is_word(id) && !strpbrk(id, "/\\.?#%");
 }
 
 sealnet_status sealnet_session_attach(sealnet_client *client, const char *id, sealnet_session **session)
@@ -277,7 +274,11 @@ sealnet_status sealnet_input_grad(sealnet_session *session, sealnet_reply **repl
 
 sealnet_status sealnet_update(sealnet_session *session, const char *json, sealnet_reply **reply)
 {
-    return run_on_session(session, SN_CMD_UPDATE, json_body(json), reply);
+    sn_exchange exchange = json_body(json);
+    json_t *fields = json ? json_loads(json, 0, NULL) : NULL;
+    exchange.is_repeatable = expects_step(fields);
+    json_decref(fields);
+    return run_on_session(session, SN_CMD_UPDATE, exchange, reply);
 }
 
 sealnet_status sealnet_loss(sealnet_session *session, sealnet_reply **reply)
@@ -300,4 +301,57 @@ sealnet_status sealnet_evaluate(sealnet_session *session, const sealnet_request 
                                 sealnet_reply **reply)
 {
     return send_request(session, SN_CMD_EVALUATE, request, reply);
+}
+
+sealnet_status sealnet_replace_layers(sealnet_session *session, const char *json, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_LAYERS_PUT, json_body(json), reply);
+}
+
+sealnet_status sealnet_checkpoint(sealnet_session *session, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_CHECKPOINT, json_body(NULL), reply);
+}
+
+sealnet_status sealnet_token_create(sealnet_session *session, const char *json, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_TOKEN_CREATE, json_body(json), reply);
+}
+
+sealnet_status sealnet_tokens(sealnet_session *session, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_TOKEN_LIST, no_body, reply);
+}
+
+sealnet_status sealnet_token_revoke(sealnet_session *session, const char *id)
+{
+    return run_on_session(session, SN_CMD_TOKEN_REVOKE, (sn_exchange){.item = id ? id : ""}, NULL);
+}
+
+sealnet_status sealnet_key_create(sealnet_client *client, const char *json, sealnet_reply **reply)
+{
+    return run_command(client, "", SN_CMD_KEY_CREATE, json_body(json), reply);
+}
+
+sealnet_status sealnet_keys(sealnet_client *client, sealnet_reply **reply)
+{
+    return run_command(client, "", SN_CMD_KEY_LIST, no_body, reply);
+}
+
+sealnet_status sealnet_key_revoke(sealnet_client *client, const char *id)
+{
+    return run_command(client, "", SN_CMD_KEY_REVOKE, (sn_exchange){.item = id ? id : ""}, NULL);
+}
+
+sealnet_status sealnet_audit(sealnet_client *client, uint64_t seq, sealnet_reply **reply)
+{
+    char item[SN_MAX_ID];
+    snprintf(item, sizeof item, "%" PRIu64, seq);
+    return run_command(client, "", seq > 1 ? SN_CMD_AUDIT_FROM : SN_CMD_AUDIT, (sn_exchange){.item = item},
+                       reply);
+}
+
+sealnet_status sealnet_rotate(sealnet_client *client, sealnet_reply **reply)
+{
+    return run_command(client, "", SN_CMD_ROTATE, json_body(NULL), reply);
 }

@@ -32,7 +32,7 @@ typedef enum {
     SEALNET_OK = 0,
     SEALNET_BAD_ARGUMENT = 1,
     SEALNET_NO_MEMORY = 2,
-    SEALNET_NOT_CONFIGURED = 3, /* no URL, or a state folder that cannot be read */
+    SEALNET_NOT_CONFIGURED = 3, /* no URL, an unsafe setting, or a state folder that cannot be read */
     SEALNET_TRANSPORT = 4,      /* no reply; the daemon may or may not have acted */
     SEALNET_BAD_REPLY = 5,
     SEALNET_INVALID = 400,
@@ -57,8 +57,16 @@ typedef enum {
     SEALNET_OPT_URL = 1,       /* "http://127.0.0.1:7878" */
     SEALNET_OPT_TOKEN = 2,     /* an API key or a session's token; "" sends none */
     SEALNET_OPT_STATE_DIR = 3, /* a daemon's state folder, whose `endpoint` and `admin.token` are read */
-    SEALNET_OPT_TIMEOUT_MS =
-        4, /* the longest that one call may take, in decimal; "0", the default, is no limit */
+    /* The longest that one attempt may take, in decimal; "0", the default, is no limit. */
+    SEALNET_OPT_TIMEOUT_MS = 4,
+    /* Each of the rest defaults to the environment variable of its name without OPT_; "" is none. */
+    SEALNET_OPT_CA = 5,          /* a PEM file of the only CAs to trust, in place of the system's */
+    SEALNET_OPT_PIN = 6,         /* the daemon's public key: "sha256//" and base64, as in its `tls.pin` */
+    SEALNET_OPT_CLIENT_CERT = 7, /* PEM files with which this client proves itself */
+    SEALNET_OPT_CLIENT_KEY = 8,
+    SEALNET_OPT_ALLOW_HTTP = 9,     /* "1" lets a token go over plain HTTP off loopback */
+    SEALNET_OPT_RETRIES = 10,       /* how often a call may be repeated where that is safe; default "5" */
+    SEALNET_OPT_RETRY_WAIT_MS = 11, /* the longest that one call may pause in all; default "10000" */
     SEALNET_OPT_MAX = 999
 } sealnet_option;
 
@@ -129,7 +137,8 @@ SEALNET_API void sealnet_reply_free(sealnet_reply *reply);
  * `json` is sent as it stands; NULL is {}. S is /v1/sessions/{id}. */
 
 /* Any route. `path` starts with a slash and is sent as it stands; `content_type` and `accept` may be NULL.
- * Unlike the rest, it also gives the reply to a refused request, so free *reply whatever the status. */
+ * Unlike the rest, it also gives the reply to a refused request, so free *reply whatever the status,
+ * and it is repeated only while nothing has been sent. */
 SEALNET_API sealnet_status sealnet_call(sealnet_client *client, const char *method, const char *path,
                                         const void *body, size_t size, const char *content_type,
                                         const char *accept, sealnet_reply **reply);
@@ -197,6 +206,33 @@ SEALNET_API sealnet_status sealnet_predict(sealnet_session *session, const sealn
 /* POST S/evaluate */
 SEALNET_API sealnet_status sealnet_evaluate(sealnet_session *session, const sealnet_request *request,
                                             sealnet_reply **reply);
+/* PUT S/layers, with {"from", "layers", "freeze"} */
+SEALNET_API sealnet_status sealnet_replace_layers(sealnet_session *session, const char *json,
+                                                  sealnet_reply **reply);
+/* POST S/checkpoint */
+SEALNET_API sealnet_status sealnet_checkpoint(sealnet_session *session, sealnet_reply **reply);
+
+/* POST S/tokens, with {"scope": "predict"} or "train". Only this reply ever holds the `token`. */
+SEALNET_API sealnet_status sealnet_token_create(sealnet_session *session, const char *json,
+                                                sealnet_reply **reply);
+/* GET S/tokens */
+SEALNET_API sealnet_status sealnet_tokens(sealnet_session *session, sealnet_reply **reply);
+/* DELETE S/tokens/{id} */
+SEALNET_API sealnet_status sealnet_token_revoke(sealnet_session *session, const char *id);
+
+/* ---- Routes for the admin ---- */
+
+/* POST /v1/keys, with {"name", "quota"}. Only this reply ever holds the `token`. */
+SEALNET_API sealnet_status sealnet_key_create(sealnet_client *client, const char *json,
+                                              sealnet_reply **reply);
+/* GET /v1/keys */
+SEALNET_API sealnet_status sealnet_keys(sealnet_client *client, sealnet_reply **reply);
+/* DELETE /v1/keys/{id}, which also deletes the key's sessions */
+SEALNET_API sealnet_status sealnet_key_revoke(sealnet_client *client, const char *id);
+/* GET /v1/audit/{seq}: a page of the log, whose first entry is 1. It does not verify the chain. */
+SEALNET_API sealnet_status sealnet_audit(sealnet_client *client, uint64_t seq, sealnet_reply **reply);
+/* POST /v1/rotate */
+SEALNET_API sealnet_status sealnet_rotate(sealnet_client *client, sealnet_reply **reply);
 
 #ifdef __cplusplus
 }

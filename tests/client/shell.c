@@ -1,5 +1,6 @@
 #include "tests/client/shell.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -77,8 +78,14 @@ int shell_setup(void **state)
     setenv("PATH", search, 1);
     setenv("SEALNET_STATE_DIR", daemon->state_dir, 1);
     setenv("no_proxy", "127.0.0.1", 1); /* for curl */
-    unsetenv("SEALNET_URL");
-    unsetenv("SEALNET_TOKEN");
+    snprintf(search, sizeof search, "%s/config", daemon->folder);
+    setenv("XDG_CONFIG_HOME", search, 1); /* where the default owner key goes */
+    static const char *const inherited[] = {
+        "SEALNET_URL",        "SEALNET_TOKEN",       "SEALNET_CA",
+        "SEALNET_PIN",        "SEALNET_CLIENT_CERT", "SEALNET_CLIENT_KEY",
+        "SEALNET_ALLOW_HTTP", "SEALNET_RETRIES",     "SEALNET_RETRY_WAIT_MS"};
+    for (size_t i = 0; i < COUNT_OF(inherited); i++)
+        unsetenv(inherited[i]);
 
     assert_int_equal(chdir(daemon->folder), 0);
     assert_int_equal(symlink(build, "build"), 0);
@@ -108,6 +115,7 @@ const outcome *expect_exit(int status, const char *format, ...)
     assert_true(out && err);
     pid_t child = fork();
     if (child == 0) {
+        signal(SIGPIPE, SIG_DFL);
         dup2(fileno(out), STDOUT_FILENO);
         dup2(fileno(err), STDERR_FILENO);
         execlp("bash", "bash", "-eo", "pipefail", "-c", script, NULL);

@@ -21,6 +21,14 @@ enum { SAMPLE_ROWS = 100, SAMPLE_STEPS = 7 }; /* an epoch, in batches of 16 */
 #define SAMPLE_DATA " --data x.idx --labels y.idx "
 #define TRAIN_SAMPLE "sealnet train --network net.json" SAMPLE_DATA
 
+/* Shell functions: `load MODEL` prints the id of a new session that holds it; `weights MODEL` prints those.
+ */
+#define HELPERS                                                                                              \
+    "api() { curl -fsS -H \"Authorization: Bearer $(cat state/admin.token)\" \"$(cat "                       \
+    "state/endpoint)/v1/sessions$1\" \"${@:2}\"; }\n"                                                        \
+    "load() { sealnet sessions load $1; }\n"                                                                 \
+    "weights() { id=$(load $1); api /$id/weights; api /$id -X DELETE >/dev/null; }\n"
+
 /* Runs a bash script, which stops at its first failure, and fails the test unless it ends with `status`. */
 const outcome *expect_exit(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
 #define run(...) expect_exit(0, __VA_ARGS__)

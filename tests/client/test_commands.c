@@ -7,14 +7,6 @@
 #define WITH_SCHEDULE(schedule) "jq '.network.schedule = " schedule "' net.json >scheduled.json\n"
 #define TRAIN_SCHEDULED "sealnet train --network scheduled.json" SAMPLE_DATA
 
-/* Shell functions: `load MODEL` prints the id of a new session that holds it; `weights MODEL` prints those.
- */
-#define HELPERS                                                                                              \
-    "api() { curl -fsS -H \"Authorization: Bearer $(cat state/admin.token)\" \"$(cat "                       \
-    "state/endpoint)/v1/sessions$1\" \"${@:2}\"; }\n"                                                        \
-    "load() { id=$(api '' -d '{}' | jq -r .id); api /$id/model -T $1 >/dev/null; echo $id; }\n"              \
-    "weights() { id=$(load $1); api /$id/weights; api /$id -X DELETE >/dev/null; }\n"
-
 static void a_trained_model_evaluates_and_predicts(void **state)
 {
     (void)state;
@@ -94,6 +86,11 @@ static void a_schedule_without_steps_gets_the_runs_length(void **state)
         expect_refusal("sealnet train --model m.age" SAMPLE_DATA "--out refused",
                        "schedule ended at step 21");
     }
+    /* The refusal's own commands mend it. */
+    run("sealnet train --model m.age" SAMPLE_DATA "--out refused 2>advice || true\n"
+        "sed -n \"s/^sealnet:   //; s/RECIPIENT/$(sealnet info --json | jq -r .recipient)/; /^sealnet /p\" "
+        "advice | bash -e\n"
+        "sealnet train --model fresh.age" SAMPLE_DATA "--out m.age --json | jq -se '.[-1].step == 7'");
     const outcome *result =
         run(WITH_SCHEDULE("{type: \"cosine\", steps: 10}") TRAIN_SCHEDULED "--epochs 3 --out m.age");
     assert_contains(result->err, "the schedule ends at step 10");
@@ -125,7 +122,25 @@ static void the_daemon_is_found_in_each_way(void **state)
     run("SEALNET_TOKEN=wrong sealnet info --state-dir state");
     expect_refusal("SEALNET_TOKEN=wrong sealnet info", "set SEALNET_TOKEN");
     expect_refusal("unset SEALNET_STATE_DIR; sealnet info", "no daemon is named");
-    expect_refusal("sealnet info --state-dir nowhere", "cannot read nowhere/endpoint");
+    expect_refusal("SEALNET_RETRIES=0 sealnet info --state-dir nowhere", "cannot read nowhere/endpoint");
+}
+
+static void a_command_waits_for_a_starting_daemon(void **state)
+{
+    (void)state;
+    run("(sleep 0.2; cp -r state/admin.token late.token; mkdir late; mv late.token late/admin.token\n"
+        " cp state/endpoint late.url; mv late.url late/endpoint) & sealnet info --state-dir late; wait $!");
+}
+
+static void a_closed_pipe_ends_predict_by_sigpipe(void **state)
+{
+    (void)state;
+    const outcome *result =
+        run(TRAIN_SAMPLE "--out m.age >/dev/null 2>&1; exec 3> >(true); wait $!\n"
+                         "sealnet predict --json --model m.age --data x.idx >&3 || echo $?");
+    assert_string_equal(result->out, "141\n");
+    assert_string_equal(result->err, "");
+    assert_nothing_left_behind();
 }
 
 static void a_wrong_command_line_exits_with_2(void **state)
@@ -168,6 +183,8 @@ int main(void)
         cmocka_unit_test(a_schedule_without_steps_gets_the_runs_length),
         cmocka_unit_test(sessions_are_listed_shown_used_and_deleted),
         cmocka_unit_test(the_daemon_is_found_in_each_way),
+        cmocka_unit_test(a_command_waits_for_a_starting_daemon),
+        cmocka_unit_test(a_closed_pipe_ends_predict_by_sigpipe),
         cmocka_unit_test(a_wrong_command_line_exits_with_2),
     };
     return cmocka_run_group_tests(tests, shell_setup, test_daemon_teardown);

@@ -1,4 +1,5 @@
-/* Runs the README's examples as they are printed, and holds the manual and the built libraries to the header.
+/* Runs the examples of the README and the owners' page as they are printed, and holds the manual and the
+ * built libraries to the header.
  */
 #include <string.h>
 
@@ -14,8 +15,8 @@
 /* Saves the fenced block that follows the comment <!-- tested: NAME --> as the file NAME. */
 static void extract(const char *name)
 {
-    run("sed -n '/^<!-- tested: %s -->$/,/^```$/p' README.md | sed '1,2d;$d' >%s; test -s %s", name, name,
-        name);
+    run("sed -n '/^<!-- tested: %s -->$/,/^```$/p' README.md docs/owners.md | sed '1,2d;$d' >%s; test -s %s",
+        name, name, name);
 }
 
 static void the_curl_walk_through_prints_what_the_readme_says(void **state)
@@ -24,6 +25,21 @@ static void the_curl_walk_through_prints_what_the_readme_says(void **state)
     extract("walk.sh");
     extract("walk.out");
     run("bash -eo pipefail walk.sh | diff - walk.out");
+    assert_nothing_left_behind();
+    const outcome *result =
+        expect_exit(1, "source <(sed '/^}$/q' walk.sh); api sessions -d '{\"polcy\": 1}' | jq .id");
+    assert_contains(result->err, "polcy");
+}
+
+static void the_owners_page_prints_what_it_says(void **state)
+{
+    (void)state;
+    extract("own.sh");
+    extract("hand.sh");
+    extract("again.sh");
+    extract("hand.out");
+    run("source own.sh >/dev/null; source hand.sh >printed; source again.sh >/dev/null; diff printed "
+        "hand.out");
     assert_nothing_left_behind();
 }
 
@@ -57,10 +73,11 @@ static void the_manual_names_every_function_and_option(void **state)
     (void)state;
     run("for name in $(" DECLARED
         "); do grep -qw $name docs/c-client.md || echo $name; done | diff - /dev/null");
-    run("for command in train evaluate predict info; do sealnet $command --help; done | grep -o '^  "
-        "--[a-z-]*' |\n"
-        "while read -r option; do grep -q \"\\`$option\" docs/cli.md || echo $option; done | diff - "
-        "/dev/null");
+    run("sealnet --help | sed -n 's/^  \\([a-z]*\\( [a-z][a-z]*\\)\\?\\)  .*/\\1/p' >commands; grep -qx "
+        "'keys revoke' commands\n"
+        "while read -r command; do echo $command; sealnet $command --help | grep -o '^  --[a-z-]*'; done "
+        "<commands |\n"
+        "while read -r word; do grep -q \"\\`$word\" docs/cli.md || echo $word; done | diff - /dev/null");
 }
 
 /* The demo's own network and script, on a sliver of its data: far too little to pass. */
@@ -84,6 +101,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_curl_walk_through_prints_what_the_readme_says),
+        cmocka_unit_test(the_owners_page_prints_what_it_says),
         cmocka_unit_test(the_c_example_prints_what_the_readme_says),
         cmocka_unit_test(both_libraries_export_the_header_and_nothing_else),
         cmocka_unit_test(the_manual_names_every_function_and_option),

@@ -119,7 +119,10 @@ static void broken_data_is_refused_before_training(void **state)
     write_idx("bad", 0x0E, 2, (uint32_t[]){2, 1}, (double[]){0, 1e39});
     expect_refusal("sealnet predict --model net.json --data bad", "bad: row 1 holds NaN, infinity or");
     expect_refusal("sealnet predict --model net.json --data .", "cannot read .: Is a directory");
-    expect_refusal("sealnet predict --model net.json --data x.idx", "sealnet: net.json: ");
+    expect_refusal("sealnet predict --model net.json --data x.idx",
+                   "net.json: this is JSON, not a saved model");
+    expect_refusal("iconv -t UTF-16 net.json >wide; sealnet predict --model wide --data x.idx",
+                   "this is JSON");
     expect_refusal("sealnet predict --model gone --data x.idx", "cannot read gone: No such file");
 }
 

@@ -1,55 +1,21 @@
 /* sealnet info, and sealnet sessions */
+#include <stdlib.h>
+
 #include "client/cli/commands/commands.h"
+#include "client/cli/files.h"
+#include "client/cli/interrupt.h"
 #include "client/cli/remote.h"
 #include "client/cli/report.h"
-
-/* Prints an object as JSON, or else with `print_for_people`, and releases it. */
-static void print_result(const arguments *args, json_t *fields, void (*print_for_people)(json_t *))
-{
-    if (args->text[OPT_JSON])
-        print_json(stdout, json_incref(fields));
-    else
-        print_for_people(fields);
-    json_decref(fields);
-}
-
-static bool ask(const arguments *args, sealnet_status (*route)(sealnet_client *, sealnet_reply **),
-                void (*print_for_people)(json_t *))
-{
-    remote daemon;
-    sealnet_reply *reply;
-    bool ok = remote_connect(&daemon, args) && remote_ok(&daemon, route(daemon.client, &reply), "refused");
-    if (ok)
-        print_result(args, remote_take_fields(reply), print_for_people);
-    remote_close(&daemon);
-    return ok;
-}
+#include "client/cli/text_file.h"
 
 static bool info(const arguments *args)
 {
-    return ask(args, sealnet_info, print_fields);
-}
-
-/* Each id, then whatever else the daemon tells of that session. */
-static void print_sessions(json_t *fields)
-{
-    const json_t *sessions = json_object_get(fields, "sessions");
-    for (size_t i = 0; i < json_array_size(sessions); i++) {
-        json_t *session = json_array_get(sessions, i);
-        const char *id = json_string_value(json_object_get(session, "id"));
-        printf("%s", id ? id : "?");
-        json_object_del(session, "id");
-        for (void *at = json_object_iter(session); at; at = json_object_iter_next(session, at)) {
-            printf("  %s ", json_object_iter_key(at));
-            print_value(json_object_iter_value(at));
-        }
-        putchar('\n');
-    }
+    return remote_show(args, sealnet_info, print_fields);
 }
 
 static bool list_sessions(const arguments *args)
 {
-    return ask(args, sealnet_sessions, print_sessions);
+    return remote_show(args, sealnet_sessions, print_list);
 }
 
 static bool show_session(const arguments *args)
@@ -57,8 +23,74 @@ static bool show_session(const arguments *args)
     remote daemon;
     bool ok = remote_connect(&daemon, args) && remote_attach(&daemon, args->operand);
     if (ok)
-        print_result(args, json_incref(daemon.description), print_fields);
+        print_result(args->text[OPT_JSON], json_incref(daemon.description), print_fields);
     remote_close(&daemon);
+    return ok;
+}
+
+static void print_id(json_t *fields)
+{
+    puts(json_string_value(json_object_get(fields, "id")));
+}
+
+static bool load_session(const arguments *args)
+{
+    remote daemon = {0};
+    model_file model = {0};
+    bool ok = model_file_read(&model, args->operand) && remote_connect(&daemon, args) &&
+              remote_load(&daemon, &model, NULL);
+    if (ok) {
+        daemon.owns_session = false;
+        print_result(args->text[OPT_JSON], json_pack("{ss}", "id", sealnet_session_id(daemon.session)),
+                     print_id);
+    }
+    remote_close(&daemon);
+    model_file_free(&model);
+    return ok;
+}
+
+static bool save_session(const arguments *args)
+{
+    const char *path = args->text[OPT_OUT];
+    remote daemon = {0};
+    owner_key place;
+    owner_key_locate(&place, NULL);
+    interrupt_defer();
+    bool ok = output_check(path, (const char *[]){place.path}, 1) &&
+              remote_connect_to(&daemon, args, args->operand) && remote_save(&daemon, path);
+    if (ok)
+        print_result(args->text[OPT_JSON], json_pack("{so}", "model", json_path(path)), print_fields);
+    remote_close(&daemon);
+    return ok;
+}
+
+static sealnet_status checkpoint(const remote *daemon, const arguments *args, sealnet_reply **reply)
+{
+    (void)args;
+    return sealnet_checkpoint(daemon->session, reply);
+}
+
+static bool checkpoint_session(const arguments *args)
+{
+    return remote_ask(args, args->operand, checkpoint, print_fields);
+}
+
+static bool replace_layers(const arguments *args)
+{
+    const char *path = args->text[OPT_LAYERS];
+    json_t *layers = read_json_file(path);
+    if (!layers)
+        return false;
+    remote daemon = {0};
+    sealnet_reply *reply = NULL;
+    char *body = dump_json(json_pack("{sI so sb}", "from", (json_int_t)args->number[OPT_FROM], "layers",
+                                     layers, "freeze", args->text[OPT_FREEZE] != NULL));
+    bool ok = (body || fail_memory()) && remote_connect_to(&daemon, args, args->operand) &&
+              remote_ok(&daemon, sealnet_replace_layers(daemon.session, body, &reply), path);
+    if (ok)
+        print_result(args->text[OPT_JSON], remote_take_fields(reply), print_fields);
+    remote_close(&daemon);
+    free(body);
     return ok;
 }
 
@@ -66,11 +98,10 @@ static bool delete_session(const arguments *args)
 {
     remote daemon;
     const char *id = args->operand;
-    bool ok = remote_connect(&daemon, args) &&
-              remote_ok(&daemon, sealnet_session_attach(daemon.client, id, &daemon.session), id) &&
+    bool ok = remote_connect_to(&daemon, args, id) &&
               remote_ok(&daemon, sealnet_session_delete(daemon.session), id);
     if (ok)
-        print_result(args, json_pack("{ss}", "deleted", id), print_fields);
+        print_result(args->text[OPT_JSON], json_pack("{ss}", "deleted", id), print_fields);
     remote_close(&daemon);
     return ok;
 }
@@ -96,6 +127,40 @@ const command sessions_show_command = {
     .optional = DAEMON_OPTIONS,
     .run = show_session,
     .summary = "Print a session's network, layers, policy and step",
+};
+
+const command sessions_load_command = {
+    .name = "sessions load",
+    .operand = "FILE",
+    .optional = DAEMON_OPTIONS,
+    .run = load_session,
+    .summary = "Load a model into a session that stays, and print its id",
+};
+
+const command sessions_save_command = {
+    .name = "sessions save",
+    .operand = "ID",
+    .required = OPT(OUT),
+    .optional = DAEMON_OPTIONS,
+    .run = save_session,
+    .summary = "Save a session's model, sealed",
+};
+
+const command sessions_checkpoint_command = {
+    .name = "sessions checkpoint",
+    .operand = "ID",
+    .optional = DAEMON_OPTIONS,
+    .run = checkpoint_session,
+    .summary = "Store a session so that it survives a crash",
+};
+
+const command sessions_replace_command = {
+    .name = "sessions replace",
+    .operand = "ID",
+    .required = OPT(FROM) | OPT(LAYERS),
+    .optional = OPT(FREEZE) | DAEMON_OPTIONS,
+    .run = replace_layers,
+    .summary = "Replace a session's last layers with fresh ones",
 };
 
 const command sessions_delete_command = {

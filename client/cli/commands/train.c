@@ -1,10 +1,12 @@
 /* sealnet train */
 #include <inttypes.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 
 #include "client/cli/commands/commands.h"
 #include "client/cli/files.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/owner/model_check.h"
 #include "client/cli/progress.h"
 #include "client/cli/remote.h"
 #include "client/cli/report.h"
@@ -19,19 +21,13 @@ typedef struct {
     uint64_t seed;       /* of the rows' order */
     uint64_t first_step; /* the model's count of updates before this run */
     progress meter;
+    owner_key key;
+    char saved_as[PATH_MAX];
 } training;
 
 static uint64_t steps_per_epoch(const training *run, size_t batch)
 {
     return (run->data.inputs.rows + batch - 1) / batch;
-}
-
-/* The network's schedule, if it is of a kind whose rate falls to 0 at `steps`. */
-static json_t *finite_schedule(const json_t *network)
-{
-    json_t *schedule = json_object_get(network, "schedule");
-    const char *type = json_string_value(json_object_get(schedule, "type"));
-    return type && (strcmp(type, "cosine") == 0 || strcmp(type, "poly") == 0) ? schedule : NULL;
 }
 
 /* Adds what only this run knows. Whatever is wrong with the file is left for the daemon to name. */
@@ -61,18 +57,81 @@ static bool choose_seed(training *run)
     return true;
 }
 
+/* The policy with the user among its recipients, unless they opt out, as a new value in *out. */
+static bool add_owner(training *run, json_t **out, json_t *policy)
+{
+    if (run->args->text[OPT_NO_OWNER]) {
+        *out = json_incref(policy);
+        return true;
+    }
+    return owner_key_obtain(&run->key, run->args->text[OPT_OWNER]) &&
+           ((*out = policy_with_recipient(policy, run->key.recipient, true)) || fail_memory());
+}
+
+static bool start_from_network(training *run)
+{
+    json_t *policy = NULL;
+    if (!complete_network(run) || !add_owner(run, &policy, json_object_get(run->file.body, "policy")))
+        return false;
+    if (policy && json_object_set_new(run->file.body, "policy", policy) != 0)
+        return fail_memory();
+    return remote_create(&run->daemon, &run->file);
+}
+
+/* No caller can add an owner to a sealed model, so one who asks to be its owner must be so already. */
+static bool check_owners(training *run)
+{
+    const char *const *given = run->args->text;
+    const json_t *policy = json_object_get(run->daemon.description, "policy");
+    if (given[OPT_OWNER])
+        return owner_key_read(&run->key, given[OPT_OWNER]) &&
+               (policy_lists_recipient(policy, run->key.recipient) ||
+                fail("%s is not sealed to %s, and only its owners can add one", given[OPT_MODEL],
+                     given[OPT_OWNER]));
+    if (!given[OPT_NO_OWNER] && !json_array_size(json_object_get(policy, "recipients")))
+        note("warning: %s has no owner, so only this daemon will open the result", given[OPT_MODEL]);
+    return true;
+}
+
+static bool start_from_model(training *run)
+{
+    model_file model;
+    json_t *policy = NULL;
+    bool ok = model_file_read(&model, run->args->text[OPT_MODEL]) &&
+              (model.is_sealed || add_owner(run, &policy, NULL)) &&
+              remote_load(&run->daemon, &model, policy) && (!model.is_sealed || check_owners(run));
+    json_decref(policy);
+    model_file_free(&model);
+    return ok;
+}
+
+/* The output is checked twice, since the default key may be made in between. */
 static bool prepare(training *run)
 {
     const char *const *given = run->args->text;
-    const char *inputs[] = {given[OPT_NETWORK], given[OPT_DATA], given[OPT_LABELS]};
-    if (!output_check(given[OPT_OUT], inputs, sizeof inputs / sizeof *inputs))
-        return false;
-    if (given[OPT_MODEL])
-        return remote_open_with_data(&run->daemon, &run->data, run->args);
-    return network_file_read(&run->file, given[OPT_NETWORK]) &&
-           dataset_open(&run->data, given[OPT_DATA], given[OPT_LABELS]) && complete_network(run) &&
-           remote_connect(&run->daemon, run->args) && remote_create(&run->daemon, &run->file) &&
-           remote_bind(&run->daemon, &run->data);
+    const char *inputs[] = {given[OPT_NETWORK], given[OPT_DATA], given[OPT_LABELS], run->key.path};
+    size_t input_count = sizeof inputs / sizeof *inputs;
+    if (given[OPT_OWNER] && given[OPT_NO_OWNER])
+        return fail("--owner and --no-owner exclude each other");
+    owner_key_locate(&run->key, given[OPT_OWNER]);
+    return output_check(given[OPT_OUT], inputs, input_count) &&
+           (given[OPT_MODEL] || network_file_read(&run->file, given[OPT_NETWORK])) &&
+           dataset_open(&run->data, given[OPT_DATA], given[OPT_LABELS]) &&
+           remote_connect(&run->daemon, run->args) &&
+           (given[OPT_MODEL] ? start_from_model(run) : start_from_network(run)) &&
+           remote_bind(&run->daemon, &run->data) && output_check(given[OPT_OUT], inputs, input_count);
+}
+
+static bool fail_ended_schedule(const training *run, uint64_t end)
+{
+    note("the model's schedule ended at step %" PRIu64
+         ", so its learning rate is 0. Its owner can give it a fresh "
+         "optimiser and schedule, with the recipient that 'sealnet info' prints:",
+         end);
+    note("  sealnet unseal %s --out plain.safetensors", run->args->text[OPT_MODEL]);
+    note("  sealnet seal --model plain.safetensors --fresh --to RECIPIENT --out fresh.age");
+    return fail(
+        "then train fresh.age. --optimizer and --schedule change their figures; see 'sealnet seal --help'");
 }
 
 /* Steps past the end of a schedule would learn nothing, so the run stops there. */
@@ -85,16 +144,46 @@ static bool plan_steps(training *run)
 
     run->first_step = json_integer_value(json_object_get(run->daemon.description, "step"));
     if (run->first_step >= end)
-        return fail("the model's schedule ended at step %" PRIu64
-                    ", so its learning rate is 0; to train in several "
-                    "runs, give the network's schedule more `steps`",
-                    end);
+        return fail_ended_schedule(run, end);
     if (steps > end - run->first_step) {
         steps = end - run->first_step;
         note("the schedule ends at step %" PRIu64 ", so this run stops after %" PRIu64 " steps", end, steps);
     }
     run->meter = progress_start(steps, per_epoch, run->args->text[OPT_JSON] != NULL);
     return true;
+}
+
+/* Leaves the session on the daemon, since it alone holds what was trained. */
+static void keep_session(training *run, const char *condition)
+{
+    const char *id = sealnet_session_id(run->daemon.session);
+    run->daemon.owns_session = false;
+    note("%s is unchanged. Session %s stays on the daemon%s:", run->args->text[OPT_OUT], id, condition);
+    note("  sealnet sessions save %s --out FILE, from which 'sealnet train --model FILE' carries on", id);
+    note("  sealnet sessions delete %s", id);
+}
+
+static bool fail_lost_steps(training *run)
+{
+    note("the session is no longer at step %" PRIu64 ", as happens when the daemon crashes and starts again",
+         run->first_step + run->meter.done);
+    keep_session(run, ", as at its last checkpoint");
+    return false;
+}
+
+static bool fail_step(training *run, sealnet_status status, uint64_t step)
+{
+    char place[64];
+    snprintf(place, sizeof place, "step %" PRIu64, step + 1);
+    remote_ok(&run->daemon, status, place);
+    if (status == SEALNET_TRANSPORT || status == SEALNET_NOT_CONFIGURED)
+        keep_session(run, ": whole if that was stopped in order, or as at its last checkpoint after a crash. "
+                          "Once it runs again");
+    else if (run->meter.done && status == SEALNET_UNAVAILABLE)
+        keep_session(run, ", but may have fallen back to its last checkpoint");
+    else if (run->meter.done && (status == SEALNET_FORBIDDEN || status == SEALNET_TOO_MANY))
+        keep_session(run, ", with the steps so far");
+    return false;
 }
 
 /* The batch follows from the model's step count, so a run that was stopped goes on where it left off. */
@@ -113,9 +202,12 @@ static bool take_step(training *run)
     snprintf(text, sizeof text, "{\"expect_step\": %" PRIu64 "}", step);
     sealnet_request_fields(run->data.request, text);
     sealnet_status status = sealnet_step(run->daemon.session, run->data.request, &reply);
-    if (status != SEALNET_OK) {
-        snprintf(text, sizeof text, "step %" PRIu64, step + 1);
-        return remote_ok(&run->daemon, status, text);
+    /* A step whose reply was lost is sent again, and refused if the first one arrived. */
+    if (status == SEALNET_CONFLICT && strcmp(sealnet_error_code(run->daemon.client), "wrong_step") == 0) {
+        if (remote_step(&run->daemon) != (int64_t)step + 1)
+            return fail_lost_steps(run);
+    } else if (status != SEALNET_OK) {
+        return fail_step(run, status, step);
     }
     progress_advance(&run->meter, rows, sealnet_reply_number(reply, "loss"));
     sealnet_reply_free(reply);
@@ -131,29 +223,37 @@ static bool take_steps(training *run)
     return run->meter.done || fail("stopped before the first step, so nothing was saved");
 }
 
+/* A run that was cut short replaces no file but the one that it started from. */
+static void choose_output(training *run)
+{
+    const char *out = run->args->text[OPT_OUT], *model = run->args->text[OPT_MODEL];
+    struct stat status;
+    snprintf(run->saved_as, sizeof run->saved_as, "%s", out);
+    if (run->meter.done == run->meter.steps || stat(out, &status) != 0 || (model && is_same_file(model, out)))
+        return;
+    snprintf(run->saved_as, sizeof run->saved_as, "%s.partial", out);
+    for (int number = 2; lstat(run->saved_as, &status) == 0; number++)
+        snprintf(run->saved_as, sizeof run->saved_as, "%s.partial%d", out, number);
+    note("%s is left as it was; this unfinished run goes to %s", out, run->saved_as);
+}
+
 static bool save(training *run)
 {
-    sealnet_reply *reply;
-    bool ok =
-        remote_ok(&run->daemon, sealnet_save_model(run->daemon.session, &reply), "cannot seal the model");
-    if (ok) {
-        sn_bytes model;
-        model.data = sealnet_reply_bytes(reply, &model.size);
-        ok = write_file(run->args->text[OPT_OUT], model);
-    }
-    sealnet_reply_free(reply);
-    if (!ok) {
-        run->daemon.owns_session = false;
-        note("the trained model stays on the daemon: GET /v1/sessions/%s/model",
-             sealnet_session_id(run->daemon.session));
-    }
-    return ok;
+    int64_t step = remote_step(&run->daemon);
+    if (step >= 0 && (uint64_t)step != run->first_step + run->meter.done)
+        return fail_lost_steps(run);
+    choose_output(run);
+    if (step >= 0 ? remote_save(&run->daemon, run->saved_as)
+                  : fail("cannot save: %s", sealnet_error_message(run->daemon.client)))
+        return true;
+    keep_session(run, "");
+    return false;
 }
 
 static void print_summary(const training *run)
 {
     const progress *meter = &run->meter;
-    const char *path = run->args->text[OPT_OUT];
+    const char *path = run->saved_as;
     bool stopped = meter->done < meter->steps;
     if (meter->style != PROGRESS_JSON) {
         printf("%s %" PRIu64 " steps (%" PRIu64 " rows) in %.1f s; saved %s\n",
@@ -175,6 +275,7 @@ static bool train(const arguments *args)
     remote_close(&run.daemon);
     dataset_close(&run.data);
     network_file_free(&run.file);
+    owner_key_wipe(&run.key);
     return ok;
 }
 
@@ -182,10 +283,11 @@ const command train_command = {
     .name = "train",
     .one_of = OPT(NETWORK) | OPT(MODEL),
     .required = OPT(DATA) | OPT(LABELS) | OPT(OUT),
-    .optional = OPT(EPOCHS) | OPT(SEED) | OPT(NO_SHUFFLE) | DAEMON_OPTIONS,
+    .optional = OPT(EPOCHS) | OPT(SEED) | OPT(NO_SHUFFLE) | OPT(OWNER) | OPT(NO_OWNER) | DAEMON_OPTIONS,
     .run = train,
     .summary = "Train a network and save it as a sealed model",
     .details = "A cosine or poly schedule with no `steps` gets the length of the run.\n"
-               "Ctrl-C saves what has been trained; --model carries on from there.\n",
+               "Ctrl-C saves what has been trained; --model carries on from there.\n"
+               "A new model also opens with your owner key, which is made on first use.\n",
     .example = "--network lenet.json --data images.gz --labels labels.gz --epochs 2 --out lenet.age",
 };
