@@ -96,7 +96,8 @@ sn_status sn_record_read(void *record, const json_t *object, const sn_member *ta
 
 json_t *sn_record_write(const void *record, const sn_member *table, const char *type)
 {
-    json_t *object = json_pack("{ss*}", "type", type);
+    /* Not with "s*", which would leave the type out if memory ran short. */
+    json_t *object = type ? json_pack("{ss}", "type", type) : json_object();
 
     for (const sn_member *member = table; object && member->name; member++) {
         json_t *value = member->kind->write((const char *)record + member->offset, member);
