@@ -52,10 +52,21 @@ bool sn_take_line(sn_reader *reader, sn_bytes *out)
     return true;
 }
 
+/* Spare room may have been written too, but writing to a page that never was would make it take memory. */
+static void wipe_unless_zero(uint8_t *data, size_t size)
+{
+    static const uint8_t zeros[4096];
+    for (size_t at = 0; at < size; at += sizeof zeros) {
+        size_t block = size - at < sizeof zeros ? size - at : sizeof zeros;
+        if (memcmp(data + at, zeros, block) != 0)
+            explicit_bzero(data + at, block);
+    }
+}
+
 void sn_buffer_free(sn_buffer *buffer)
 {
     if (buffer->data)
-        explicit_bzero(buffer->data, buffer->capacity);
+        wipe_unless_zero(buffer->data, buffer->capacity);
     free(buffer->data);
     *buffer = (sn_buffer){0};
 }
