@@ -50,5 +50,5 @@ proof-threads:
 
 proof-allocations:
 	@$(PACKAGES) install build test
-	@$(MAKE) $(BUILD_FLAGS) -s $(BUILD)/tests/worker/test_allocations
-	@$(BUILD)/tests/worker/test_allocations
+	@$(MAKE) $(BUILD_FLAGS) -s $(BUILD)/tests/worker/test_allocation
+	@$(BUILD)/tests/worker/test_allocation

@@ -14,9 +14,9 @@
 #include "tests/proofs/census.h"
 #include "tests/proofs/proof.h"
 
-/* A lease is 1% of MAX_ROWS, so most rounds renew one. Fewer live sessions than clients keeps the daemon
- * parking. */
-enum { CLIENTS = 4, MAX_ROWS = 40000, WHOLE_DAEMON = PROCESS_KINDS, LONGEST_ROUND_MS = 250 };
+/* A lease is 1% of MAX_ROWS. With fewer live sessions than clients, each call of the slow first one parks
+ * another. */
+enum { CLIENTS = 4, MAX_ROWS = 40000, WHOLE_DAEMON = PROCESS_KINDS, MOST_CALLS_A_ROUND = 200 };
 #define LIVE_SESSIONS "3"
 
 typedef struct {
@@ -41,7 +41,7 @@ static trainer trainers[CLIENTS];
 static test_daemon *subject, *reference;
 static sealnet_client *reference_client;
 static atomic_bool killing, round_over;
-static atomic_long checkpoints, rows, creations;
+static atomic_long calls, checkpoints, rows, creations;
 static long rollbacks;
 
 /* ---- Load ---- */
@@ -90,7 +90,10 @@ static void *train(void *context)
 {
     trainer *self = context;
     while (!round_over && self->rows_left > MAX_ROWS / 10) {
+        if (self == trainers)
+            usleep(rng_int(&self->rng, 0, 40000));
         sealnet_status status = make_one_call(self);
+        calls++;
         if (status == SEALNET_OK || (status == SEALNET_UNAVAILABLE && !killing))
             continue;
         if (!killing || (status != SEALNET_UNAVAILABLE && status != SEALNET_TRANSPORT))
@@ -214,12 +217,21 @@ static void await_orphans(void)
     }
 }
 
+/* Counting calls in place of time gives a slow machine the same load. */
+static void await_calls(long count)
+{
+    double deadline = seconds_now() + 60;
+    for (count += calls; calls < count && !any_fault(); usleep(1000))
+        if (seconds_now() > deadline)
+            report_fault("the daemon has stopped answering");
+}
+
 static void run_round(int victim, test_rng *rng)
 {
     killing = round_over = false;
     for (int i = 0; i < CLIENTS; i++)
         assert_int_equal(pthread_create(&trainers[i].thread, NULL, train, &trainers[i]), 0);
-    usleep(rng_int(rng, 0, LONGEST_ROUND_MS * 1000));
+    await_calls(rng_int(rng, 0, MOST_CALLS_A_ROUND));
     killing = true;
     if (victim == WHOLE_DAEMON)
         kill(-subject->pid, SIGKILL);

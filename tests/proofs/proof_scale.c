@@ -102,8 +102,8 @@ static void judge_idle_cpu(const test_daemon *daemon)
     sleep(seconds);
     for (int kind = 0; kind < PROCESS_KINDS; kind++) {
         double spent = total_usage(daemon, kind).cpu_seconds - before[kind];
-        printf("CPU time in %ld idle seconds, every %s: %.3f ms\n", seconds, process_names[kind],
-               spent * 1e3);
+        printf("CPU time in %ld idle seconds, %s%s: %.3f ms\n", seconds, process_names[kind],
+               kind == WORKER ? "s together" : "", spent * 1e3);
         if (spent > (double)seconds / 1000)
             report_fault("the %s works while nobody calls", process_names[kind]);
     }

@@ -135,7 +135,7 @@ static void *keep_calling(void *context)
         } else if (status == SEALNET_UNAVAILABLE &&
                    strcmp(sealnet_error_code(self->client), "worker_died") != 0) {
             unavailable++;
-            usleep(10000);
+            usleep(100000);
         } else {
             report_failed_call(self->client, actions[chosen].name, status);
         }
@@ -205,6 +205,10 @@ static void judge(history *past, const char *process, long clients)
 static void begin_history(history *past, const test_daemon *daemon, process_kind kind)
 {
     pid_t pids[MOST_PROCESSES];
+    sealnet_client *client = connect_to(daemon);
+    MUST(client, sealnet_info(client, NULL)); /* once this is answered, both have finished starting */
+    sealnet_client_free(client);
+    usleep(100000);
     assert_int_equal(find_processes(pids, daemon, kind), 1);
     past->pid = pids[0];
     past->idle_descriptors = process_usage(past->pid).descriptors;
@@ -244,7 +248,7 @@ static void a_long_mixed_load_leaves_no_mark(void **state)
     long clients = knob("SOAK_CLIENTS", 64, 16), seconds = knob("SOAK_SECONDS", 600, 12);
     char live[24];
     history pasts[2] = {0};
-    (void)snprintf(live, sizeof live, "%ld", knob("SOAK_LIVE", clients / 2 + 1, clients / 2 + 1));
+    (void)snprintf(live, sizeof live, "%ld", knob("SOAK_LIVE", clients - clients / 4, clients - clients / 4));
     test_daemon *daemon = *state =
         test_daemon_start((const char *[]){"--live-sessions", live, "--checkpoint-seconds", "1", NULL});
     caller *callers = check_alloc(clients, sizeof *callers);
