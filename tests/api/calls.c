@@ -36,6 +36,7 @@ int api_stop(void **state)
 int api_clean_up(void **state)
 {
     (void)state;
+    api_use_token(NULL);
     while (api.session_count > 0) {
         sealnet_session *session = api.sessions[--api.session_count];
         (void)sealnet_session_delete(session); /* the test may have done so */
@@ -56,6 +57,20 @@ sealnet_client *api_client(void)
 const test_daemon *api_daemon(void)
 {
     return api.daemon;
+}
+
+void api_restart(bool crash)
+{
+    if (crash)
+        test_daemon_crash(api.daemon);
+    test_daemon_restart(api.daemon);
+    assert_int_equal(sealnet_client_set(api.client, SEALNET_OPT_URL, api.daemon->url), SEALNET_OK);
+}
+
+void api_use_token(const char *token)
+{
+    assert_int_equal(sealnet_client_set(api.client, SEALNET_OPT_TOKEN, token ? token : api.daemon->token),
+                     SEALNET_OK);
 }
 
 static size_t next_place(size_t *count)
@@ -214,11 +229,17 @@ const char *api_weights(sealnet_session *session)
     return api_body(api_ok(session, "GET /weights", "{}"));
 }
 
-sealnet_session *api_copy(sealnet_session *to, sealnet_session *from)
+sealnet_status api_load(sealnet_session *session, const sealnet_reply *saved)
 {
     size_t size;
-    const void *file = sealnet_reply_bytes(API_CALL(sealnet_save_model, from), &size);
+    const void *file = sealnet_reply_bytes(saved, &size);
 
-    API_CALL(sealnet_load_model, to, file, size);
+    return sealnet_load_model(session, file, size, NULL);
+}
+
+sealnet_session *api_copy(sealnet_session *to, sealnet_session *from)
+{
+    if (api_load(to, API_CALL(sealnet_save_model, from)) != SEALNET_OK)
+        check_fail("cannot load: %s", sealnet_error_message(api.client));
     return to;
 }

@@ -24,6 +24,10 @@ int api_clean_up(void **state);
 
 sealnet_client *api_client(void);
 const test_daemon *api_daemon(void);
+/* Stops the daemon, or with `crash` kills it, and starts it again. */
+void api_restart(bool crash);
+/* Later calls carry this token; NULL is the admin's, to which each test returns. */
+void api_use_token(const char *token);
 
 const char *api_text(const char *json, ...) PRINTF(1);
 /* The `input` field of seeded rows of `width` features; then the same with `labels`, which lie below 6. */
@@ -55,6 +59,8 @@ void api_check_field(const char *file, int line, sealnet_reply *reply, const cha
 
 /* Every weight as text, which is exact. */
 const char *api_weights(sealnet_session *session);
+/* Loads the file that a reply holds. */
+sealnet_status api_load(sealnet_session *session, const sealnet_reply *saved);
 /* Saves `from`, and loads the file into `to`, which it returns. */
 sealnet_session *api_copy(sealnet_session *to, sealnet_session *from);
 

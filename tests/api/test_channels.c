@@ -156,6 +156,18 @@ static void try_weights(sealnet_session *session, const rights *may)
     assert_null(strstr(right, "error"));
 }
 
+static void try_exports(sealnet_session *session, const rights *may)
+{
+    static const char *const types[] = {"application/x-darknet-weights", "application/x-tinymaix", "*/*"};
+    const char *path = api_text("/v1/sessions/%s/weights", sealnet_session_id(session));
+
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        assert_int_equal(sealnet_call(api_client(), "GET", path, "", 0, NULL, types[i], NULL) ==
+                             SEALNET_FORBIDDEN,
+                         !may->plain_weights);
+    call_if(may->plain_weights, session, "PUT /layers", "{'from': 2, 'layers': [{'type': 'softmax'}]}");
+}
+
 #define CHANNEL(name)                                                                                        \
     static void policy_governs_##name(void **state)                                                          \
     {                                                                                                        \
@@ -169,6 +181,55 @@ CHANNEL(gradients)
 CHANNEL(training)
 CHANNEL(tuning)
 CHANNEL(weights)
+CHANNEL(exports)
+
+/* The difference of two saves would otherwise be one row's gradient. */
+static void two_saves_have_nothing_in_common(void **state)
+{
+    enum { AGE_HEADER = 200, PIECE = 8 };
+    sealnet_session *session = api_tiny("'split'");
+    size_t size, other_size;
+    const char *one = sealnet_reply_bytes(API_CALL(sealnet_save_model, session), &size);
+    const char *other = sealnet_reply_bytes(API_CALL(sealnet_save_model, session), &other_size);
+
+    (void)state;
+    assert_true(size > AGE_HEADER + 900);
+    for (size_t at = AGE_HEADER; at + PIECE <= size; at++)
+        assert_null(memmem(other, other_size, one + at, PIECE));
+}
+
+static void a_short_batch_shows_nothing_of_an_earlier_one(void **state)
+{
+    sealnet_session *used = api_tiny("'split'"), *fresh = api_tiny("'split'");
+    const char *const calls[][2] = {{"POST /forward", api_text("{%s, 'train': true}", api_rows(1, 6, 9))},
+                                    {"POST /backward", "{}"},
+                                    {"GET /input-grad", "{}"},
+                                    {"GET /output", "{}"},
+                                    {"POST /predict", api_text("{%s}", api_inputs(1, 6, 9))}};
+
+    (void)state;
+    accumulate(used);
+    api_ok(used, "POST /predict", "{%s}", api_inputs(8, 6, 0));
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        assert_string_equal(api_body(api_ok(used, calls[i][0], "%s", calls[i][1])),
+                            api_body(api_ok(fresh, calls[i][0], "%s", calls[i][1])));
+}
+
+static void a_divergence_tells_no_value(void **state)
+{
+    const char *replies[2];
+
+    (void)state;
+    for (int i = 0; i < 2; i++) {
+        sealnet_session *session = api_session(
+            "{'policy': 'infer', 'network': {'input': [1]}, 'layers': [{'type': 'dense', 'outputs': 2}]}");
+        api_ok(session, "PUT /weights", "{'0.weight': %s}", i ? "[1e30, 2]" : "[3, -4e30]");
+        sealnet_reply *reply = api_send(session, "POST /predict", "{'input': [1e30]}");
+        assert_field(reply, "code", "'diverged'");
+        replies[i] = api_body(reply);
+    }
+    assert_string_equal(replies[0], replies[1]);
+}
 
 static void weights_go_in_while_building_under_any_policy(void **state)
 {
@@ -198,6 +259,10 @@ int main(void)
         api_test(policy_governs_training),
         api_test(policy_governs_tuning),
         api_test(policy_governs_weights),
+        api_test(policy_governs_exports),
+        api_test(two_saves_have_nothing_in_common),
+        api_test(a_short_batch_shows_nothing_of_an_earlier_one),
+        api_test(a_divergence_tells_no_value),
         api_test(weights_go_in_while_building_under_any_policy),
         api_test(a_stricter_session_binds_a_lax_file),
     };

@@ -41,16 +41,23 @@ static const char *new_owner(const char *name)
     return api_text("%.62s", out.data);
 }
 
-static bool owner_opens(output *plain, const char *name, sealnet_session *session)
+static const char *scratch_file(const void *bytes, size_t size)
 {
-    const char *path = scratch_path("model.age");
+    const char *path = scratch_path("model");
     FILE *file = fopen(path, "wb");
-    size_t size;
-    const void *sealed = sealnet_reply_bytes(API_CALL(sealnet_save_model, session), &size);
 
     assert_non_null(file);
-    assert_int_equal(fwrite(sealed, 1, size, file), size);
+    assert_int_equal(fwrite(bytes, 1, size, file), size);
     assert_int_equal(fclose(file), 0);
+    return path;
+}
+
+static bool owner_opens(output *plain, const char *name, sealnet_session *session)
+{
+    size_t size;
+    const void *sealed = sealnet_reply_bytes(API_CALL(sealnet_save_model, session), &size);
+    const char *path = scratch_file(sealed, size);
+
     return run(plain, api_text("age -d -i '%s' '%s' 2>/dev/null", scratch_path(name), path));
 }
 
@@ -142,6 +149,61 @@ static void only_listed_owners_open_a_model(void **state)
     assert_string_equal(api_weights(recovered), api_weights(api_tiny("'open'")));
 }
 
+/* Anyone can encrypt to the daemon. */
+static sealnet_status load_encrypted(sealnet_session *session, const output *plain)
+{
+    static output sealed;
+    const char *daemon = sealnet_reply_string(API_CALL(sealnet_info, api_client()), "recipient");
+
+    assert_true(run(&sealed, api_text("age -r %s %s", daemon, scratch_file(plain->data, plain->size))));
+    return sealnet_load_model(session, sealed.data, sealed.size, NULL);
+}
+
+static void a_forged_manifest_or_tensor_is_refused_unquoted(void **state)
+{
+    static const char *const edits[][2] = {
+        {"plain_weights\\\":false", "plain_weights\\\":true "},
+        {"max_rows\\\":11", "max_rows\\\":99"},
+        {"\\\"model\\\"", "\\\"zebra\\\""},
+        {"1.bias", "zebras"},
+    };
+    static output plain, forged;
+    sealnet_session *target = api_session("{}");
+
+    (void)state;
+    const char *policy = api_text("{'max_rows': 11, 'recipients': ['%s']}", new_owner("forger.key"));
+    assert_true(owner_opens(&plain, "forger.key", api_tiny(policy)));
+    for (size_t i = 0; i < COUNT_OF(edits); i++) {
+        forged = plain;
+        char *place = memmem(forged.data, forged.size, edits[i][0], strlen(edits[i][0]));
+        if (!place)
+            check_fail("the file lacks %s", edits[i][0]);
+        memmove(place, edits[i][1], strlen(edits[i][0]));
+        assert_int_equal(load_encrypted(target, &forged), SEALNET_INVALID);
+        assert_null(strstr(sealnet_error_message(api_client()), "zebra"));
+    }
+    forged = plain;
+    forged.data[forged.size - 4] ^= 1;
+    assert_int_equal(load_encrypted(target, &forged), SEALNET_INVALID);
+    assert_int_equal(load_encrypted(target, &plain), SEALNET_OK);
+}
+
+static void signers_pin_whose_files_load(void **state)
+{
+    static output foreign;
+    const char *signer = sealnet_reply_json(API_CALL(sealnet_info, api_client()), "signer");
+    sealnet_session *pinned = api_session("{'policy': {'signers': [%s]}}", signer);
+
+    (void)state;
+    assert_true(run(&foreign, "cat " FIXTURE));
+    assert_field(api_ok(api_copy(pinned, api_tiny("'strict'")), "GET", "{}"), "signer", signer);
+    assert_int_equal(load_encrypted(pinned, &foreign), SEALNET_FORBIDDEN);
+    assert_int_equal(sealnet_load_model(pinned, foreign.data, foreign.size, NULL), SEALNET_FORBIDDEN);
+
+    /* They do not travel with the model. */
+    assert_int_equal(load_encrypted(api_copy(api_session("{}"), pinned), &foreign), SEALNET_OK);
+}
+
 /* The second loss depends on the stored moments and counts. */
 static void assert_is_the_fixture(sealnet_session *session)
 {
@@ -159,7 +221,6 @@ static void assert_is_the_fixture(sealnet_session *session)
 static void a_format_1_model_still_loads(void **state)
 {
     static output file;
-    const char *daemon = sealnet_reply_string(API_CALL(sealnet_info, api_client()), "recipient");
     sealnet_session *plain = api_session("{'policy': 'open'}"), *sealed = api_session("{'policy': 'open'}");
 
     (void)state;
@@ -167,8 +228,7 @@ static void a_format_1_model_still_loads(void **state)
     API_CALL(sealnet_load_model, plain, file.data, file.size);
     assert_is_the_fixture(plain);
 
-    assert_true(run(&file, api_text("age -r %s " FIXTURE, daemon)));
-    API_CALL(sealnet_load_model, sealed, file.data, file.size);
+    assert_int_equal(load_encrypted(sealed, &file), SEALNET_OK);
     assert_is_the_fixture(sealed);
     api_refused(sealed, 403, NULL, "GET /weights", "{}");
 }
@@ -176,8 +236,12 @@ static void a_format_1_model_still_loads(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        api_test(training_resumes_bit_for_bit),   api_test(a_load_leaves_nothing_of_the_old_model),
-        api_test(a_damaged_file_changes_nothing), api_test(only_listed_owners_open_a_model),
+        api_test(training_resumes_bit_for_bit),
+        api_test(a_load_leaves_nothing_of_the_old_model),
+        api_test(a_damaged_file_changes_nothing),
+        api_test(only_listed_owners_open_a_model),
+        api_test(a_forged_manifest_or_tensor_is_refused_unquoted),
+        api_test(signers_pin_whose_files_load),
         api_test(a_format_1_model_still_loads),
     };
 
