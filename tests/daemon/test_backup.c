@@ -91,6 +91,26 @@ static void checkpoints_that_race_rotation_open(void **state)
     }
 }
 
+static void a_retired_generation_opens_nothing(void **state)
+{
+    test_session moved = session_create(*state, OPEN_SESSION),
+                 forgotten = session_create(*state, OPEN_SESSION);
+
+    session_step(&moved);
+    sn_buffer old = session_save(&moved);
+    test_daemon_restart(*state);
+    rotate(*state);
+    session_expect(&moved, 200, "POST", "/checkpoint", "");
+    test_daemon_stop(*state);
+    shell_expect(*state, "sed -i 2,3d \"$S/keys\"", 0, "");
+    test_daemon_restart(*state);
+    assert_int_equal(session_step(&moved), 2);
+    assert_string_equal(reply_text(session_expect(&forgotten, 409, "GET", "", ""), "code"), "bad_checkpoint");
+    assert_string_equal(reply_text(session_load(&moved, 400, sn_buffer_bytes(&old)), "code"),
+                        "not_a_recipient");
+    sn_buffer_free(&old);
+}
+
 static void restore(test_daemon *daemon)
 {
     test_daemon_stop(daemon);
@@ -111,9 +131,10 @@ static void a_backup_under_load_restores_whole(void **state)
     public_keys keys = rotate(daemon);
 
     session_step(&counted);
-    int64_t step = session_step(&busy);
+    session_step(&busy);
     session_expect(&busy, 200, "POST", "/checkpoint", "");
     FILE *backup = shell_begin(daemon, BACKUP);
+    int64_t step;
     do {
         test_session passing = session_create(daemon, OPEN_SESSION);
         step = session_step(&busy);
@@ -149,7 +170,7 @@ static void a_crashed_daemon_can_be_backed_up(void **state)
     session_step(&session);
     session_expect(&session, 200, "POST", "/checkpoint", "");
     test_daemon_crash(*state);
-    shell_expect(*state, BACKUP, 0, "");
+    shell_expect(*state, BACKUP " && cd \"$T/backup\" && sha256sum --quiet -c SHA256SUMS", 0, "");
     restore(*state);
     assert_int_equal(session_step(&session), 3);
 }
@@ -277,6 +298,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         DAEMON_TEST(rotation_seals_with_new_keys_and_opens_with_all, NULL),
         DAEMON_TEST(checkpoints_that_race_rotation_open, NULL),
+        DAEMON_TEST(a_retired_generation_opens_nothing, NULL),
         DAEMON_TEST(a_backup_under_load_restores_whole, NULL),
         DAEMON_TEST(a_crashed_daemon_can_be_backed_up, NULL),
         DAEMON_TEST(a_damaged_backup_is_refused_and_nothing_is_written, NULL),

@@ -95,11 +95,11 @@ static void a_missing_checkpoint_is_not_an_empty_session(void **state)
     test_session session = session_create(*state, OPEN_SESSION);
 
     session_step(&session);
-    test_daemon_stop(*state);
-    assert_int_equal(unlink(checkpoint_path(&session)), 0);
     test_daemon_restart(*state);
+    shell_expect(*state, "mv \"$S\"/checkpoints/*.age \"$T\"", 0, "");
     expect_unusable(&session);
-    session_expect(&session, 200, "DELETE", "", "");
+    shell_expect(*state, "mv \"$T\"/*.age \"$S/checkpoints\"", 0, "");
+    assert_int_equal(session_step(&session), 2);
 }
 
 static void a_missing_store_costs_no_checkpoint(void **state)
@@ -232,6 +232,8 @@ static void a_full_disk_refuses_what_it_cannot_keep(void **state)
     expect_disk_full(call_as(daemon, daemon->token, 503, "POST", "/v1/rotate", ""));
     expect_disk_full(session_expect(&counted, 503, "POST", "/predict", ONE_INPUT));
     assert_int_equal(session_step(&session), 3);
+    session_expect(&session, 200, "GET", "/model", "");
+    shell_expect(daemon, "grep 'not audited: admin model_get' \"$T/daemon.log\"", 0, "");
     assert_int_equal(reply_count(admin_get(daemon, "/v1/sessions"), "sessions"), 2);
 
     fill_disk(daemon, false);
