@@ -270,6 +270,7 @@ static sn_status drain_pipe(sn_channel *channel, size_t left, sn_message *out, s
 {
     sn_status status = sn_region_new_file(&out->payload, error);
 
+    fcntl(out->fds[SN_FD_PAYLOAD], F_SETPIPE_SZ, 1 << 20); /* only to take turns less often */
     while (status == SN_OK && left > 0) {
         ssize_t moved = splice(out->fds[SN_FD_PAYLOAD], NULL, out->payload.fd, NULL, left, 0);
         if (moved > 0)

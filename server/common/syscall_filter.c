@@ -104,6 +104,7 @@ static void allow_serving(rules *self)
     ALLOW_IF(self, fcntl, IS(1, F_GETFD));
     ALLOW_IF(self, fcntl, IS(1, F_SETFD));
     ALLOW_IF(self, fcntl, IS(1, F_GETFL));
+    ALLOW_IF(self, fcntl, IS(1, F_SETPIPE_SZ));
     ALLOW_IF(self, fcntl, IS(1, F_SETFL), LACKS(2, O_ASYNC));
     ALLOW_IF(self, prctl, IS(0, PR_SET_NAME));
 }
