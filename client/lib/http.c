@@ -56,6 +56,18 @@ static int start_request(void *context, char *peer, char *local, int peer_port, 
     return CURL_PREREQFUNC_OK;
 }
 
+/* libcurl asks for this before it repeats a request, and also at the next call if that repeat could not
+ * connect. */
+static int rewind_body(void *context, curl_off_t offset, int origin)
+{
+    upload *from = context;
+    if (offset != 0 || origin != SEEK_SET)
+        return CURL_SEEKFUNC_FAIL;
+    from->piece = sn_reader_of(from->exchange->bytes);
+    from->next_tensor = 0;
+    return CURL_SEEKFUNC_OK;
+}
+
 static size_t receive_body(char *data, size_t one, size_t size, void *context)
 {
     sn_buffer *bytes = context;
@@ -153,6 +165,8 @@ static bool set_transfer(CURL *curl, upload *from, sealnet_reply *reply)
     }
     curl_easy_setopt(curl, CURLOPT_READFUNCTION, send_body);
     curl_easy_setopt(curl, CURLOPT_READDATA, from);
+    curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, rewind_body);
+    curl_easy_setopt(curl, CURLOPT_SEEKDATA, from);
     curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, start_request);
     curl_easy_setopt(curl, CURLOPT_PREREQDATA, from);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive_body);
@@ -180,7 +194,7 @@ static sealnet_status explain_miss(sealnet_client *client, CURLcode outcome, boo
     else if (outcome == CURLE_COULDNT_CONNECT)
         client->miss = SN_MISS_UNSENT;
 
-    if (outcome == CURLE_SEND_FAIL_REWIND || outcome == CURLE_ABORTED_BY_CALLBACK)
+    if (outcome == CURLE_ABORTED_BY_CALLBACK)
         detail = "The connection was lost";
     else if (endpoint->is_tls &&
              (outcome == CURLE_RECV_ERROR || outcome == CURLE_SEND_ERROR || outcome == CURLE_GOT_NOTHING))

@@ -28,25 +28,30 @@ static sealnet_status attempt(sealnet_client *client, const sn_exchange *exchang
     return status;
 }
 
-/* The daemon tells of a worker's death only once, so even a read must pass it on: after it, the session is
- * back at its checkpoint. A full disk does not mend itself. */
-static bool must_reach_caller(const char *code)
+static bool is_one_of(const char *code, const char *const *codes)
 {
-    return strcmp(code, "worker_died") == 0 || strcmp(code, "process_ended") == 0 ||
-           strcmp(code, "disk_full") == 0;
+    while (*codes && strcmp(code, *codes) != 0)
+        codes++;
+    return *codes != NULL;
 }
 
 static bool may_repeat(const sealnet_client *client, const sn_exchange *exchange, const sealnet_reply *answer)
 {
+    /* The daemon tells of a worker's death only once, so even a read must pass it on: after it, the session
+     * is back at its checkpoint. A full disk does not mend itself. */
+    static const char *const must_reach_caller[] = {"worker_died", "process_ended", "disk_full", NULL};
+    /* Any other 503, a proxy's above all, may have come after the work was done. */
+    static const char *const before_any_work[] = {"too_many_connections", "too_many_sessions",
+                                                  "body_memory_full", NULL};
+
     if (!answer)
         return client->miss == SN_MISS_UNSENT || (client->miss == SN_MISS_LOST && exchange->is_repeatable);
-    if (exchange->is_raw ||
-        (answer->http_status != SEALNET_TOO_MANY && answer->http_status != SEALNET_UNAVAILABLE))
+    if (exchange->is_raw)
         return false;
-    /* The daemon's own refusals change nothing. A proxy's 503, which has no code, promises no such thing. */
-    const char *code = sealnet_reply_string(answer, "code");
-    return code ? !must_reach_caller(code)
-                : exchange->is_repeatable || answer->http_status == SEALNET_TOO_MANY;
+    if (answer->http_status != SEALNET_UNAVAILABLE)
+        return answer->http_status == SEALNET_TOO_MANY;
+    return !is_one_of(client->error.code, must_reach_caller) &&
+           (exchange->is_repeatable || is_one_of(client->error.code, before_any_work));
 }
 
 /* Retry-After, which is seconds or a date, in milliseconds. 0 if there is none. */

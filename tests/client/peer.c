@@ -33,6 +33,10 @@ static void *serve(void *context)
         self->connections++;
         while (read_request(self, stream)) {
             const char *reply = *self->script ? *self->script++ : NULL;
+            if (reply && strcmp(reply, GO_AWAY) == 0) {
+                shutdown(self->listener, SHUT_RDWR);
+                break;
+            }
             if (reply && send(connection, reply, strlen(reply), MSG_NOSIGNAL) <= 0)
                 break;
             if (reply && strstr(reply, "Connection: close"))

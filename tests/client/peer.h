@@ -13,6 +13,7 @@
 #define CLOSING_REPLY(status, headers, body)                                                                 \
     "HTTP/1.1 " status "\r\nContent-Type: " SEALNET_JSON "\r\n" headers "Connection: close\r\n\r\n" body
 #define HANG_UP ""
+#define GO_AWAY "go away" /* hangs up, and takes no more connections */
 
 /* Gives each request the next reply of its script; past the script's end, it says nothing. */
 typedef struct {

@@ -7,7 +7,7 @@
 
 #define REFUSAL(status, code, headers)                                                                       \
     CLOSING_REPLY(status, headers, "{\"error\": \"no\", \"code\": \"" code "\"}")
-#define BUSY REFUSAL("503 Unavailable", "busy", "Retry-After: 0\r\n")
+#define BUSY REFUSAL("503 Unavailable", "body_memory_full", "Retry-After: 0\r\n")
 #define DIED REFUSAL("503 Unavailable", "worker_died", "Retry-After: 0\r\n")
 #define PROXY_DOWN REPLY("503 Unavailable", "text/html", "<>")
 
@@ -57,6 +57,7 @@ static void only_safe_calls_are_repeated(void **state)
         {BUSY, RAW, SEALNET_UNAVAILABLE},
         {DIED, GUARDED_STEP, SEALNET_UNAVAILABLE},
         {DIED, READ, SEALNET_UNAVAILABLE},
+        {REFUSAL("503 Unavailable", "store_failed", ""), REPLACE, SEALNET_UNAVAILABLE},
         {PROXY_DOWN, READ, SEALNET_OK},
         {PROXY_DOWN, STEP, SEALNET_UNAVAILABLE},
         {REFUSAL("500 Internal", "internal", ""), READ, SEALNET_INTERNAL},
@@ -71,6 +72,21 @@ static void only_safe_calls_are_repeated(void **state)
         if (status != cases[i].status || daemon.requests != (status == SEALNET_OK ? 3 : 2))
             check_fail("case %zu: status %d after %d requests", i, status, daemon.requests - 1);
     }
+}
+
+static void a_client_outlives_a_daemon_that_went_away_in_mid_call(void **state)
+{
+    (void)state;
+    static peer old, fresh;
+    peer_start(&old, (const char *[]){GOOD, GO_AWAY, NULL});
+    peer_start(&fresh, (const char *[]){GOOD, NULL});
+    assert_int_equal(sealnet_health(old.client), SEALNET_OK);
+    assert_int_equal(make_call(old.client, STEP), SEALNET_TRANSPORT);
+    assert_int_equal(sealnet_client_set(old.client, SEALNET_OPT_URL, fresh.url), SEALNET_OK);
+    assert_int_equal(make_call(old.client, STEP), SEALNET_OK);
+    peer_stop(&old);
+    peer_stop(&fresh);
+    assert_int_equal(fresh.requests, 1);
 }
 
 static void retries_are_bounded(void **state)
@@ -113,6 +129,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_safe_calls_are_repeated),
+        cmocka_unit_test(a_client_outlives_a_daemon_that_went_away_in_mid_call),
         cmocka_unit_test(retries_are_bounded),
         cmocka_unit_test(retry_after_is_the_least_pause),
     };

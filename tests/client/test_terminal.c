@@ -1,4 +1,4 @@
-/* Training on a real terminal: the bar, and Ctrl-C. */
+/* Training on a real terminal: the bar, Ctrl-C, and a daemon that fails meanwhile. */
 #include <poll.h>
 #include <pty.h>
 #include <signal.h>
@@ -142,6 +142,22 @@ static void ctrl_c_replaces_only_the_model_that_it_started_from(void **state)
     run("sealnet inspect m.age --json | jq -e '.step > %d'", SAMPLE_STEPS);
 }
 
+static void a_workers_death_reaches_the_user(void **state)
+{
+    const test_daemon *daemon = *state;
+    static terminal tty;
+    start_training(&tty, 100, "1000000", "net.json");
+    watch(&tty, "rows/s");
+    run("for child in $(cat /proc/%d/task/*/children); do\n"
+        "  if grep -qs worker /proc/$child/comm; then kill -KILL $child; fi\n"
+        "done",
+        (int)daemon->pid);
+    int status = await_end(&tty);
+    assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 1);
+    assert_contains(tty.screen, "may have fallen back to its last checkpoint");
+    run("sealnet sessions delete $(sealnet sessions | cut -d' ' -f1)");
+}
+
 /* Training may not go on in silence from an older state. */
 static void a_crash_and_restart_end_training_with_a_message(void **state)
 {
@@ -185,6 +201,7 @@ int main(void)
         cmocka_unit_test(ctrl_c_saves_what_has_been_trained),
         cmocka_unit_test(so_does_sigterm),
         cmocka_unit_test(ctrl_c_replaces_only_the_model_that_it_started_from),
+        cmocka_unit_test(a_workers_death_reaches_the_user),
         cmocka_unit_test(a_crash_and_restart_end_training_with_a_message),
         cmocka_unit_test(a_lost_daemon_ends_training_with_a_message),
     };
