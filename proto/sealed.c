@@ -68,13 +68,15 @@ static json_t *metadata_for(const sn_sealed_parts *parts)
 {
     const sn_signature *signature = parts->signature;
     char signer[SN_SIGNER_TEXT_SIZE], hex[2 * sizeof signature->bytes + 1];
-    if (signature) {
-        sn_signer_format(signer, &signature->signer);
-        sodium_bin2hex(hex, sizeof hex, signature->bytes, sizeof signature->bytes);
-    }
-    return json_pack("{s:s%, s:s*, s:s*}", MANIFEST_KEY, (const char *)parts->manifest_text.data,
-                     parts->manifest_text.size, SIGNER_KEY, signature ? signer : NULL, SIGNATURE_KEY,
-                     signature ? hex : NULL);
+    const char *manifest = (const char *)parts->manifest_text.data;
+
+    /* Not with jansson's optional "s*", which also leaves a field out when memory runs out. */
+    if (!signature)
+        return json_pack("{s:s%}", MANIFEST_KEY, manifest, parts->manifest_text.size);
+    sn_signer_format(signer, &signature->signer);
+    sodium_bin2hex(hex, sizeof hex, signature->bytes, sizeof signature->bytes);
+    return json_pack("{s:s%, s:s, s:s}", MANIFEST_KEY, manifest, parts->manifest_text.size, SIGNER_KEY,
+                     signer, SIGNATURE_KEY, hex);
 }
 
 static sn_status make_header(sn_buffer *header, size_t *data_size, const sn_sealed_parts *parts,

@@ -84,12 +84,13 @@ static void conv_forward(nn_step *step, nn_pass *pass)
     nn_run_parts(step, pass, nn_conv_parts(step, pass, (size_t)step->node.out.h, false), forward_lines);
 }
 
-/* Points the product at its columns of dy, copied together if they are a small part of each pixel. */
-static void take_dy_panel(nn_product *p, const workspace *w, const float *dy, size_t channels)
+/* Points the product at its columns of dy, copied together if they are a small part of each pixel, or if
+ * its last vector would reach into pixels that another thread is writing. */
+static void take_dy_panel(nn_product *p, const workspace *w, const float *dy, size_t channels, size_t lanes)
 {
     p->b = dy;
     p->b_stride = channels;
-    if (channels > 2 * w->packing->panel) {
+    if (channels > 2 * w->packing->panel || p->n % lanes != 0) {
         for (size_t pixel = 0; pixel < p->k; pixel++)
             memcpy(w->dy_panel + pixel * p->n, dy + pixel * channels, p->n * sizeof *dy);
         p->b = w->dy_panel;
@@ -113,7 +114,7 @@ static void add_weight_grad(const nn_part *part, const workspace *w, const float
             const size_t output = group * packing->outputs + column;
             p.n = p.c_stride = nn_min(packing->panel, packing->outputs - column);
             p.c = grad->values + output * w->depth;
-            take_dy_panel(&p, w, dy + output, (size_t)part->step->node.out.c);
+            take_dy_panel(&p, w, dy + output, (size_t)part->step->node.out.c, part->kernels->lanes);
             part->kernels->multiply(&p);
         }
     }

@@ -110,7 +110,10 @@ static sn_status read_tensor(sn_body *body, sn_reader *reader, const sn_bytes pl
     if (!place.at || sn_tensor_describe(&tensor, in.name, in.dtype, (int)in.rank, shape, error) != SN_OK ||
         !sn_take(&place, in.offset, &before) || !sn_take(&place, sn_tensor_bytes(&tensor).size, &data))
         return sn_fail_message(error);
-    return sn_body_borrow(body, in.name, tensor.dtype, tensor.rank, shape, data.data, error);
+    /* A name that comes twice is harmless, as every reader finds the first; looking for it would be
+     * quadratic. */
+    tensor.data = data.data;
+    return sn_body_append(body, &tensor, error);
 }
 
 static sn_status read_fields(sn_body *body, sn_reader *reader, uint64_t size, sn_error *error)

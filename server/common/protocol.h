@@ -105,7 +105,9 @@ typedef struct {
 /* What a worker publishes to the keeper, which decides from it when to checkpoint and when to park. */
 typedef struct {
     atomic_uint_fast64_t changes;  /* goes up with each call after which a checkpoint might differ */
-    atomic_int_fast64_t last_call; /* its end, in ms of CLOCK_MONOTONIC; INT64_MAX while one is under way */
+    atomic_int_fast64_t last_call; /* its end, by sn_now_ms; INT64_MAX while one is under way */
+    atomic_uint
+        holds_pass; /* its caller may still want the output or the backward pass, which parking would drop */
 } sn_pulse;
 
 /* The rows of one lineage, shared by the keeper and every worker that holds a copy under max_rows. Before

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "server/front/clock.h"
+#include "server/common/clock.h"
 
 struct sn_account {
     sn_account *next;

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "server/common/clock.h"
 #include "server/common/system.h"
-#include "server/front/clock.h"
 
 #define NEVER INT64_MAX
 #define MILLISECOND (SN_SECOND / 1000)

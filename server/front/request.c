@@ -16,17 +16,30 @@ static sn_status make_room(sn_request *request, uint64_t size, sn_error *error)
                    "this route takes a body of at most %" PRIu64 " bytes", info_of(request)->body_limit);
 }
 
-/* The keeper logs its own failure, which changes nothing for the caller: the call is over. */
-static void tell_keeper(const sn_request *request, sn_message_kind kind, sn_status outcome)
+/* A failure here changes nothing for the caller: the call is over. */
+static void report(const sn_request *request, sn_status outcome)
 {
-    sn_outgoing message = {.kind = kind, .command = request->route.command};
+    sn_outgoing message = {.kind = SN_MSG_REPORT, .command = request->route.command};
     sn_caller caller = request->caller;
     sn_error error;
 
     caller.status = outcome;
-    sn_status ignored = sn_keeper_call(&request->front->keeper, &caller, message, NULL, &error);
-    (void)ignored;
+    (void)!sn_keeper_call(&request->front->keeper, &caller, message, NULL, &error);
     sodium_memzero(&caller, sizeof caller);
+}
+
+/* No reply may come from a state that a crash would undo, so without the checkpoint the reply is withheld. */
+static sn_status settle(sn_request *request, sn_error *error)
+{
+    const sn_outgoing message = {.kind = SN_MSG_SETTLE, .command = request->route.command};
+    sn_error cause;
+
+    if (sn_keeper_call(&request->front->keeper, &request->caller, message, NULL, &cause) == SN_OK)
+        return SN_OK;
+    sn_message_clear(&request->reply);
+    return sn_fail(error, cause.status, cause.code, NULL,
+                   "the call ran, but its reply is withheld because the session could not be stored: %s",
+                   cause.message);
 }
 
 static sn_status authorize(sn_request *request, sn_error *error)
@@ -39,7 +52,7 @@ static sn_status check_role(const sn_request *request, sn_error *error)
     sn_status status = sn_command_admit(request->route.command, request->grant.grant.role, error);
 
     if (status == SN_FORBIDDEN)
-        tell_keeper(request, SN_MSG_REPORT, status);
+        report(request, status);
     return status;
 }
 
@@ -76,7 +89,8 @@ sn_status sn_request_admit(sn_request *request, sn_front *front, const sn_reques
         request->upload.encoding = SN_ENCODING_FILE;
     else if (head->is_safetensors)
         request->upload.encoding = SN_ENCODING_SAFETENSORS;
-    if ((status = make_room(request, head->length, error)) != SN_OK || !takes_turn(request))
+    if ((status = make_room(request, head->length, error)) != SN_OK ||
+        (status = sn_upload_expect(&request->upload, head->length, error)) != SN_OK || !takes_turn(request))
         return status;
 
     status = sn_visit_begin(&request->visit, &front->links, request->route.id, request->grant.grant.role,
@@ -112,9 +126,9 @@ static sn_status call_worker(sn_request *request, sn_outgoing message, sn_error 
     sn_bytes outcome = request->reply.note;
     if (status == SN_OK && outcome.size == sizeof(sn_outcome) &&
         outcome.data[offsetof(sn_outcome, wants_checkpoint)])
-        tell_keeper(request, SN_MSG_SETTLE, SN_OK);
+        status = settle(request, error);
     if (info_of(request)->audited || status == SN_FORBIDDEN)
-        tell_keeper(request, SN_MSG_REPORT, status);
+        report(request, status);
     return status;
 }
 

@@ -19,6 +19,14 @@ static sn_status move_to_file(sn_upload *upload, sn_error *error)
     return status == SN_OK ? sn_fd_write(upload->file.fd, so_far, error) : status;
 }
 
+sn_status sn_upload_expect(sn_upload *upload, size_t size, sn_error *error)
+{
+    const bool has_room =
+        upload->encoding != SN_ENCODING_JSON || size == 0 || sn_buffer_reserve(&upload->text, size);
+
+    return has_room ? SN_OK : sn_fail_memory(error);
+}
+
 sn_status sn_upload_append(sn_upload *upload, sn_bytes piece, sn_error *error)
 {
     sn_status status = SN_OK;

@@ -17,6 +17,8 @@ typedef struct {
     sn_region file; /* any other binary body */
 } sn_upload;
 
+/* Makes room for a declared size at once, so that JSON is not copied as it grows. */
+SN_MUST_USE sn_status sn_upload_expect(sn_upload *upload, size_t size, sn_error *error);
 SN_MUST_USE sn_status sn_upload_append(sn_upload *upload, sn_bytes piece, sn_error *error);
 /* The most memory that receiving `size` bytes takes. */
 uint64_t sn_upload_receiving_cost(const sn_upload *upload, uint64_t size);

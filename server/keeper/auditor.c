@@ -3,8 +3,8 @@
 #include <sodium.h>
 #include <stdio.h>
 
+#include "server/common/clock.h"
 #include "server/common/log.h"
-#include "server/keeper/clock.h"
 
 enum { REPEAT_MS = 60000 };
 

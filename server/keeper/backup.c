@@ -7,7 +7,7 @@
 
 #include "proto/fields.h"
 #include "server/common/system.h"
-#include "server/keeper/store/store.h"
+#include "server/keeper/checkpoints.h"
 #include "server/keeper/tls.h"
 
 #define FILE_SUMS "SHA256SUMS"
@@ -79,14 +79,35 @@ static sn_status copy_if_present(void *context, const char *name, sn_error *erro
     return status == SN_NOT_FOUND && strcmp(name, SN_FILE_KEYS) != 0 ? SN_OK : status;
 }
 
+/* Those that went after the store was copied, and before their checkpoints were. */
+static sn_status forget_deleted_sessions(const sn_state_dir *copy, sn_error *error)
+{
+    json_t *sessions = json_array();
+    sn_store *store = NULL;
+    sn_status status = sessions ? sn_store_open(&store, copy, error) : sn_fail_memory(error);
+
+    if (status == SN_OK)
+        status = sn_store_list_sessions(store, sessions, NULL, error);
+    for (size_t i = 0; status == SN_OK && i < json_array_size(sessions); i++) {
+        const char *id = json_string_value(json_object_get(json_array_get(sessions, i), "id"));
+        if (!sn_checkpoint_exists(copy, id))
+            status = sn_store_delete_session(store, id, error);
+    }
+    sn_store_close(store);
+    json_decref(sessions);
+    return status;
+}
+
 static sn_status back_up(transfer *t, sn_error *error)
 {
     sn_status status = sn_store_snapshot(&t->to, &t->from, error);
 
-    if (status == SN_OK) /* over itself, which hashes it and makes it durable */
-        status = copy_from(t, &t->to, SN_FILE_STORE, error);
     if (status == SN_OK)
         status = sn_state_dir_each(&t->from, SN_FOLDER_CHECKPOINTS, copy_if_present, t, error);
+    if (status == SN_OK)
+        status = forget_deleted_sessions(&t->to, error);
+    if (status == SN_OK) /* over itself, which hashes it and makes it durable */
+        status = copy_from(t, &t->to, SN_FILE_STORE, error);
     for (const char *const *name = small_files; status == SN_OK && *name; name++)
         status = copy_if_present(t, *name, error);
     return status == SN_OK ? sn_state_dir_write(&t->to, FILE_SUMS, sn_buffer_bytes(&t->sums), error) : status;

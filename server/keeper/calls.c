@@ -72,9 +72,10 @@ static sn_status in_seat(sn_keeper_request *call, sn_keeper_handler *handle, sn_
 static void audit(sn_keeper_request *call, const char *action, sn_status outcome, bool always)
 {
     const char *session = call->access.session.id;
+    const char *item = always ? call->item : ""; /* or a caller could make each refusal a new one */
     char target[2 * SN_MAX_ID];
 
-    snprintf(target, sizeof target, "%s%s%s", session, session[0] && call->item[0] ? "/" : "", call->item);
+    snprintf(target, sizeof target, "%s%s%s", session, session[0] && item[0] ? "/" : "", item);
     (always ? sn_audit : sn_audit_sparingly)(&call->keeper->auditor, &call->access.who, action, target,
                                              outcome);
 }

@@ -42,6 +42,23 @@ static sn_status remove_if_stale(void *context, const char *name, sn_error *erro
     return SN_OK;
 }
 
+static sn_status refuse_orphan(void *dir, const char *name, sn_error *error)
+{
+    const char *path = ((const sn_state_dir *)dir)->path;
+
+    return sn_fail(error, SN_INVALID, "state_dir", NULL,
+                   "%s/" SN_FILE_STORE
+                   " is missing, but %s is there; restore the store, or remove the checkpoints",
+                   path, name);
+}
+
+sn_status sn_checkpoints_check_store(const sn_state_dir *dir, sn_error *error)
+{
+    if (sn_state_dir_has(dir, SN_FILE_STORE))
+        return SN_OK;
+    return sn_state_dir_each(dir, SN_FOLDER_CHECKPOINTS, refuse_orphan, (void *)dir, error);
+}
+
 sn_status sn_checkpoints_prepare(const sn_checkpoints *checkpoints, sn_store *store, sn_error *error)
 {
     const sn_state_dir *dir = checkpoints->dir;
@@ -63,25 +80,16 @@ sn_status sn_checkpoint_write(const sn_checkpoints *checkpoints, sn_worker *work
 
     if (status == SN_OK)
         status = sn_seal(sn_draft_sink(&draft), &step, SN_FILE_CHECKPOINT, worker, checkpoints->keys, error);
+    const bool was_sealed = status == SN_OK;
     if ((status = sn_draft_end(&draft, status, error)) != SN_OK) {
+        if (was_sealed)
+            sn_seal_cancel(worker);
         sn_log("session %s could not be stored: %s", worker->terms.id, error->message);
         return status;
     }
     worker->stored_changes = changes;
     worker->stored_step = step;
     return SN_OK;
-}
-
-static sn_status start_empty(sn_worker **out, const sn_session_record *record, const sn_worker_kind *workers,
-                             sn_error *error)
-{
-    sn_status status = sn_worker_start(out, workers, record, error);
-
-    if (status == SN_OK && (status = sn_worker_begin(*out, NULL, NULL, error)) != SN_OK) {
-        sn_worker_stop(*out);
-        *out = NULL;
-    }
-    return status;
 }
 
 static sn_status fail_damaged(const char *session, sn_error *error)
@@ -106,7 +114,7 @@ sn_status sn_checkpoint_resume(sn_worker **out, const sn_checkpoints *checkpoint
 
     *out = NULL;
     if (status == SN_NOT_FOUND)
-        return start_empty(out, record, workers, error);
+        status = sn_fail(error, SN_INVALID, "state_dir", NULL, "its file is missing");
     if (status == SN_OK && (status = sn_region_new_file(&file, error)) == SN_OK &&
         (status = sn_pour(sn_fd_sink(&file.fd), fd, UINT64_MAX, error)) == SN_OK &&
         (status = sn_region_freeze(&file, error)) == SN_OK)
@@ -114,6 +122,11 @@ sn_status sn_checkpoint_resume(sn_worker **out, const sn_checkpoints *checkpoint
     sn_fd_close(&fd);
     sn_region_free(&file);
     return status == SN_INVALID ? fail_damaged(record->id, error) : status;
+}
+
+bool sn_checkpoint_exists(const sn_state_dir *dir, const char *session)
+{
+    return sn_state_dir_has(dir, name_of(session).text);
 }
 
 void sn_checkpoint_remove(const sn_checkpoints *checkpoints, const char *session)

@@ -9,6 +9,8 @@ typedef struct {
     sn_key_source *keys;
 } sn_checkpoints;
 
+/* Refuses checkpoints without a store, since a new store would make them all stale. */
+SN_MUST_USE sn_status sn_checkpoints_check_store(const sn_state_dir *dir, sn_error *error);
 /* Makes their folder, and removes from it what a crash left: drafts, and files of sessions that are gone. */
 SN_MUST_USE sn_status sn_checkpoints_prepare(const sn_checkpoints *checkpoints, sn_store *store,
                                              sn_error *error);
@@ -16,10 +18,11 @@ SN_MUST_USE sn_status sn_checkpoints_prepare(const sn_checkpoints *checkpoints, 
 /* Replaces the checkpoint of the worker's session durably, or leaves the one before. */
 SN_MUST_USE sn_status sn_checkpoint_write(const sn_checkpoints *checkpoints, sn_worker *worker,
                                           sn_error *error);
-/* Starts a worker on it. A session that has none is empty. */
+/* Starts a worker on it. */
 SN_MUST_USE sn_status sn_checkpoint_resume(sn_worker **out, const sn_checkpoints *checkpoints,
                                            const sn_session_record *record, const sn_worker_kind *workers,
                                            sn_error *error);
+bool sn_checkpoint_exists(const sn_state_dir *dir, const char *session);
 void sn_checkpoint_remove(const sn_checkpoints *checkpoints, const char *session);
 
 #endif

@@ -9,12 +9,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/common/clock.h"
 #include "server/common/log.h"
 #include "server/common/sandbox.h"
 #include "server/common/system.h"
 #include "server/keeper/backup.h"
 #include "server/keeper/calls.h"
-#include "server/keeper/clock.h"
 #include "server/keeper/listener.h"
 #include "server/keeper/pool.h"
 #include "server/keeper/tokens.h"
@@ -87,6 +87,7 @@ static sn_status open_state(daemon_parts *self, const sn_options *options, sn_er
     unlinkat(self->dir.fd, SN_FILE_ENDPOINT, 0); /* one that a crash left */
     if ((status = sn_key_file_open(&keeper->keys, &self->dir, options->worker.weak_sandbox, error)) !=
             SN_OK ||
+        (status = sn_checkpoints_check_store(&self->dir, error)) != SN_OK ||
         (status = sn_store_open(&keeper->store, &self->dir, error)) != SN_OK)
         return status;
     sessions->store = keeper->auditor.store = keeper->store;

@@ -1,8 +1,12 @@
 /* Storing sessions that have changed, and taking the workers of those that are idle. */
-#include "server/keeper/clock.h"
+#include "server/common/clock.h"
 #include "server/keeper/seat.h"
 
-enum { MOST_TENDERS = 4, PARKING_TRIES = 4 };
+enum {
+    MOST_TENDERS = 4,
+    PARKING_TRIES = 4,
+    PASS_GRACE_MS = 30000, /* how long a session in mid-step is safe from being parked to make room */
+};
 
 /* With the table's lock held. */
 static bool is_free(const sn_seat *seat)
@@ -36,11 +40,12 @@ static sn_status park(sn_seat *seat, sn_error *error)
 static sn_seat *least_recently_used(const sn_sessions *sessions)
 {
     sn_seat *found = NULL;
+    const int64_t now = sn_now_ms();
     int64_t earliest = INT64_MAX;
 
     for (sn_seat *seat = sessions->seats; seat; seat = seat->next) {
         const int64_t used = is_free(seat) ? sn_worker_last_used(seat->worker) : INT64_MAX;
-        if (used < earliest) {
+        if (used < earliest && (used < now - PASS_GRACE_MS || !sn_worker_holds_pass(seat->worker))) {
             earliest = used;
             found = seat;
         }

@@ -104,23 +104,29 @@ static sn_status order_seal(sn_sink output, sn_file_kind kind, sn_worker *worker
     return status;
 }
 
+/* A worker that cannot be released is of no use. */
+void sn_seal_cancel(sn_worker *worker)
+{
+    sn_error ignored;
+
+    if (sn_call(&worker->process.channel, &(sn_outgoing){.kind = SN_MSG_CANCEL}, NULL, &ignored) != SN_OK)
+        worker->process.channel.broken = true;
+}
+
 sn_status sn_seal(sn_sink output, int64_t *step, sn_file_kind kind, sn_worker *worker, sn_key_source *keys,
                   sn_error *error)
 {
     sn_channel *channel = &worker->process.channel;
     const sn_outgoing request = {.kind = kind == SN_FILE_MODEL ? SN_MSG_SAVE : SN_MSG_CHECKPOINT};
     sn_message offer;
-    sn_error ignored;
 
     sn_status status = sn_call(channel, &request, &offer, error);
     if (status == SN_OK)
         status = order_seal(output, kind, worker, &offer, keys, error);
     *step = json_integer_value(json_object_get(offer.body.fields, "step"));
     sn_message_clear(&offer);
-    /* Wherever it failed, the worker may be waiting for its order. One that cannot be released is of no use.
-     */
-    if (status != SN_OK && sn_call(channel, &(sn_outgoing){.kind = SN_MSG_CANCEL}, NULL, &ignored) != SN_OK)
-        channel->broken = true;
+    if (status != SN_OK)
+        sn_seal_cancel(worker);
     return status;
 }
 

@@ -14,6 +14,8 @@ typedef enum { SN_FILE_MODEL, SN_FILE_CHECKPOINT } sn_file_kind;
  * written. */
 SN_MUST_USE sn_status sn_seal(sn_sink output, int64_t *step, sn_file_kind kind, sn_worker *worker,
                               sn_key_source *keys, sn_error *error);
+/* Tells the worker that its latest file was not kept. sn_seal does so itself when it fails. */
+void sn_seal_cancel(sn_worker *worker);
 
 /* Starts a fresh worker on a frozen file. A model file, sealed or plain, gets the policy that it and the
  * session's record leave; a checkpoint gets its own back. No other worker is touched. */

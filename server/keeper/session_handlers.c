@@ -1,6 +1,6 @@
 /* Creating and ending sessions, and moving their models in and out. */
+#include "server/common/clock.h"
 #include "server/common/system.h"
-#include "server/keeper/clock.h"
 #include "server/keeper/handlers.h"
 
 static sn_sessions *sessions_of(const sn_keeper_request *call)
@@ -83,9 +83,7 @@ sn_status sn_create_session(sn_keeper_request *call, sn_error *error)
         (status = sn_sessions_enter_new(sessions_of(call), &call->seat, &record, error)) != SN_OK)
         return status;
     memcpy(call->item, record.id, sizeof record.id);
-    if ((status = sn_seat_leave(call->seat, fill_new_seat(call, &record, error), error)) != SN_OK)
-        call->item[0] = '\0';
-    return status;
+    return sn_seat_leave(call->seat, fill_new_seat(call, &record, error), error);
 }
 
 sn_status sn_delete_session(sn_keeper_request *call, sn_error *error)
@@ -93,11 +91,6 @@ sn_status sn_delete_session(sn_keeper_request *call, sn_error *error)
     const char *id = call->access.session.id;
     sn_status status = sn_store_delete_session(call->keeper->store, id, error);
 
-    /* On a full disk the record can go only once the checkpoint has made room. */
-    if (status != SN_OK && strcmp(error->code, "disk_full") == 0) {
-        sn_sessions_evict(sessions_of(call), id);
-        status = sn_store_delete_session(call->keeper->store, id, error);
-    }
     if (status == SN_OK) {
         sn_invalidate_grants(call->keeper);
         sn_sessions_evict(sessions_of(call), id);
@@ -156,7 +149,7 @@ sn_status sn_checkpoint_session(sn_keeper_request *call, sn_error *error)
 
 sn_status sn_settle_session(sn_keeper_request *call, sn_error *error)
 {
-    return sn_seat_store(call->seat, error);
+    return sn_seat_settle(call->seat, error);
 }
 
 sn_status sn_connect_worker(sn_keeper_request *call, sn_error *error)

@@ -108,7 +108,12 @@ static sn_status tell_of_death(sn_seat *seat, sn_error *error)
 
 sn_status sn_seat_leave(sn_seat *seat, sn_status status, sn_error *error)
 {
-    if (status != SN_OK && bury_if_dead(seat))
+    sn_session_record current;
+
+    /* Deleting a session kills its worker too. */
+    if (status != SN_OK && bury_if_dead(seat) &&
+        (status = sn_store_find_session(seat->sessions->store, &current, seat->record.id, NULL, error)) ==
+            SN_OK)
         status = tell_of_death(seat, error);
     sn_seat_vacate(seat);
     return status;
@@ -146,6 +151,13 @@ sn_status sn_seat_store(sn_seat *seat, sn_error *error)
     if (!seat->worker || !sn_worker_has_changed(seat->worker))
         return SN_OK;
     return sn_checkpoint_write(&seat->sessions->checkpoints, seat->worker, error);
+}
+
+sn_status sn_seat_settle(sn_seat *seat, sn_error *error)
+{
+    if (seat->worker_died)
+        return tell_of_death(seat, error);
+    return seat->worker ? sn_checkpoint_write(&seat->sessions->checkpoints, seat->worker, error) : SN_OK;
 }
 
 sn_status sn_sessions_mark_live(sn_sessions *sessions, json_t *list, sn_error *error)

@@ -41,6 +41,8 @@ SN_MUST_USE sn_status sn_seat_worker(sn_seat *seat, sn_worker **out, sn_error *e
 void sn_seat_replace_worker(sn_seat *seat, sn_worker *worker);
 /* Checkpoints its worker, if it has one that has changed. */
 SN_MUST_USE sn_status sn_seat_store(sn_seat *seat, sn_error *error);
+/* The same whatever its pulse says, but fails if its worker has died. A parked session is stored already. */
+SN_MUST_USE sn_status sn_seat_settle(sn_seat *seat, sn_error *error);
 
 /* Sets `live` in each object of a list of sessions. */
 SN_MUST_USE sn_status sn_sessions_mark_live(sn_sessions *sessions, json_t *list, sn_error *error);

@@ -88,8 +88,6 @@ sn_status sn_create_token(sn_keeper_request *call, sn_error *error)
         SN_OK)
         status = sn_store_add_token(call->keeper->store, call->access.session.id, call->item, scopes[scope],
                                     &hash, error);
-    if (status != SN_OK)
-        call->item[0] = '\0';
     return status;
 }
 

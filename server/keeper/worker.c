@@ -3,8 +3,8 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "server/common/clock.h"
 #include "server/common/system.h"
-#include "server/keeper/clock.h"
 #include "server/keeper/tokens.h"
 
 static sn_status spawn(sn_worker *worker, sn_worker_setup setup, sn_message *reply, sn_error *error)
@@ -132,6 +132,11 @@ uint64_t sn_worker_changes(const sn_worker *worker)
 bool sn_worker_has_changed(const sn_worker *worker)
 {
     return sn_worker_changes(worker) != worker->stored_changes;
+}
+
+bool sn_worker_holds_pass(const sn_worker *worker)
+{
+    return atomic_load(&((sn_pulse *)worker->pulse.data)->holds_pass) != 0;
 }
 
 int64_t sn_worker_last_used(const sn_worker *worker)

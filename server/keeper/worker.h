@@ -48,6 +48,7 @@ void sn_worker_stop(sn_worker *worker); /* accepts NULL */
 uint64_t sn_worker_changes(const sn_worker *worker);
 /* Whether it holds something that its checkpoint does not. */
 bool sn_worker_has_changed(const sn_worker *worker);
+bool sn_worker_holds_pass(const sn_worker *worker);
 /* When it was last used; INT64_MAX while it is in a call. */
 int64_t sn_worker_last_used(const sn_worker *worker);
 

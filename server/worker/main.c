@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <time.h>
 
+#include "server/common/clock.h"
 #include "server/common/log.h"
 #include "server/common/sandbox.h"
 #include "server/common/system.h"
@@ -43,10 +44,7 @@ static void publish_changes(worker *self)
 
 static void publish_idle(worker *self)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    atomic_store(&self->pulse->last_call, now.tv_sec * 1000 + now.tv_nsec / 1000000);
+    atomic_store(&self->pulse->last_call, sn_now_ms());
 }
 
 static sn_status lease_rows(void *channel, uint64_t rows, sn_error *error)
@@ -216,6 +214,7 @@ static void serve_front(worker *self, int role_index)
     if (status == SN_OK) {
         atomic_store(&self->pulse->last_call, INT64_MAX);
         status = execute(self, 1U << role_index, &request, &reply, &error);
+        atomic_store(&self->pulse->holds_pass, sn_session_holds_pass(self->session, request.command));
         publish_changes(self);
         publish_idle(self);
     }

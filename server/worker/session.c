@@ -82,6 +82,12 @@ sn_session_history sn_session_read_history(const sn_session *session)
     return session->history;
 }
 
+bool sn_session_holds_pass(const sn_session *session, sn_command latest)
+{
+    return latest == SN_CMD_FORWARD || (latest == SN_CMD_BACKWARD && session->policy.gradients) ||
+           (session->model && nn_pending_rows(session->model->engine) > 0);
+}
+
 void sn_session_end_building(sn_session *session)
 {
     if (session->ready)

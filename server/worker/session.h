@@ -29,6 +29,8 @@ typedef struct {
 } sn_session_history;
 
 sn_session_history sn_session_read_history(const sn_session *session);
+/* Whether, just after this command, its caller is likely to come back for a pass that no checkpoint holds. */
+bool sn_session_holds_pass(const sn_session *session, sn_command latest);
 
 /* Serves creation (`network?`, `layers?`, giving `warnings`; a `policy` field is passed over), description
  * and every model command but saving and loading. Request and reply both pass the policy gate.

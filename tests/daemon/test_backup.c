@@ -242,16 +242,15 @@ static void a_session_of_format_1_gains_durability(void **state)
     const json_t *item =
         json_array_get(json_object_get(admin_get(daemon, "/v1/sessions")->json, "sessions"), 0);
     snprintf(session.path, sizeof session.path, "/v1/sessions/%s", member_text(item, "id"));
-    shell_expect(daemon, BACKUP, 0, "");
-    restore(daemon);
-    assert_string_equal(reply_text(admin_get(daemon, session.path), "state"), "building");
+    session_expect(&session, 409, "GET", "", ""); /* that format stored no model */
     assert_int_equal(reply_count(session_expect(&session, 200, "GET", "/tokens", ""), "tokens"), 1);
 
     rotate(daemon);
     sn_buffer model = file_read("tests/fixtures/state-1/model.age");
     session_load(&session, 200, sn_buffer_bytes(&model));
     sn_buffer_free(&model);
-    crash_and_restart(daemon);
+    shell_expect(daemon, BACKUP, 0, "");
+    restore(daemon);
     session_expect(&session, 200, "GET", "/weights", "");
     assert_int_equal(audit_first_break(daemon), 0);
 }

@@ -37,6 +37,7 @@ static void train_through(test_daemon *daemon, void (*interrupt)(test_daemon *))
     for (int pass = 0; pass < 2; pass++) {
         both(pair, "/forward", "{" ROWS ", " LABELS ", \"train\": true}");
         both(pair, "/backward", "");
+        expect_same_reply(&pair[0], &pair[1], "GET", "/input-grad", "");
         interrupt(daemon);
     }
     both(pair, "/update", "");
@@ -76,9 +77,11 @@ static void parking_in_the_middle_of_a_step_loses_nothing(void **state)
     both(pair, "/truth", "{" LABELS "}");
     park_by_crowding(*state);
     both(pair, "/forward", "{" ROWS ", \"train\": true}");
-    park_by_crowding(*state);
+    http_expect(*state, 503,
+                (http_request){.method = "POST", .path = "/v1/sessions", .token = pair[0].daemon->token});
     expect_same_reply(&pair[0], &pair[1], "GET", "/output", "");
     both(pair, "/backward", "");
+    expect_same_reply(&pair[0], &pair[1], "GET", "/input-grad", "");
     park_by_crowding(*state);
     both(pair, "/update", "");
     expect_same_reply(&pair[0], &pair[1], "GET", "/weights", "");

@@ -1,5 +1,4 @@
 /* What happens when a process of the daemon dies or hangs. */
-#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,31 +9,11 @@
 
 enum { MAX_CHILDREN = 8, PATIENCE_MS = 20000 };
 
-static size_t find_children(pid_t out[MAX_CHILDREN], const test_daemon *daemon, const char *name)
-{
-    glob_t files;
-    size_t count = 0;
-
-    assert_int_equal(glob("/proc/[0-9]*/stat", 0, NULL, &files), 0);
-    for (size_t i = 0; i < files.gl_pathc && count < MAX_CHILDREN; i++) {
-        FILE *file = fopen(files.gl_pathv[i], "re");
-        char line[256];
-        /* "pid (name) state parent ..." */
-        const char *end = file && fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
-        if (end && strstr(line, name) && strtol(end + strlen(") S "), NULL, 10) == daemon->pid)
-            out[count++] = (pid_t)strtol(line, NULL, 10);
-        if (file)
-            fclose(file);
-    }
-    globfree(&files);
-    return count;
-}
-
 static pid_t only_child(const test_daemon *daemon, const char *name)
 {
     pid_t children[MAX_CHILDREN];
 
-    if (find_children(children, daemon, name) != 1)
+    if (test_daemon_children(children, MAX_CHILDREN, daemon, name) != 1)
         check_fail("there should be one %s", name);
     return children[0];
 }
@@ -170,7 +149,7 @@ static void children_die_with_the_keeper(void **state)
     session_classifier(daemon, 2, 3, 4);
     /* Frozen, it cannot notice that its channel has closed: only the kernel can end it. */
     kill(only_child(daemon, "sealnet-worker"), SIGSTOP);
-    size_t count = find_children(children, daemon, "sealnet-");
+    size_t count = test_daemon_children(children, MAX_CHILDREN, daemon, "sealnet-");
     assert_int_equal(count, 2);
     kill(daemon->pid, SIGKILL);
     for (size_t i = 0; i < count; i++)

@@ -1,49 +1,30 @@
 /* Flags, and the state folder from one start to the next. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 
 #include "server/keeper/cpus.h"
 #include "server/keeper/options.h"
-#include "tests/daemon/http.h"
-
-/* Runs a shell command in which $D is sealnetd and $S the state folder, and checks its status and output. */
-static void expect_run(const test_daemon *daemon, const char *command, int status, const char *wanted)
-{
-    char program[PATH_MAX], line[1024], output[4096];
-
-    test_build_path(program, "sealnetd");
-    setenv("D", program, 1);
-    setenv("S", daemon->state_dir, 1);
-    snprintf(line, sizeof line, "export SEALNET_LISTEN=127.0.0.1:0; { %s; } 2>&1", command);
-    FILE *shell = popen(line, "re");
-    if (!shell)
-        check_fail("cannot run a shell");
-    output[fread(output, 1, sizeof output - 1, shell)] = '\0';
-    int ending = pclose(shell);
-    if (WEXITSTATUS(ending) != status || !strstr(output, wanted))
-        check_fail("`%s` gave %d and \"%s\"", command, WEXITSTATUS(ending), output);
-}
+#include "tests/daemon/operating.h"
 
 #define START "timeout 20 \"$D\" --state-dir \"$S\""
 
 static void bad_flags_are_named(void **state)
 {
-    expect_run(*state, "\"$D\" --version", 0, "sealnetd " SN_VERSION "\n");
-    expect_run(*state, "\"$D\" --help", 0, "SEALNET_SESSION_MEMORY");
-    expect_run(*state, "\"$D\"", 2, "--state-dir: is required");
-    expect_run(*state, START " --thread 2", 2, "--thread: there is no such flag");
-    expect_run(*state, START " --threads", 2, "--threads: needs a value");
-    expect_run(*state, START " --threads=-1", 2, "--threads: must be");
-    expect_run(*state, "SEALNET_THREADS=2x " START, 2, "SEALNET_THREADS: must be");
-    expect_run(*state, START " --session-memory 99999999999T", 2, "--session-memory: must be");
-    expect_run(*state, START " --listen 127.0.0.1:65536", 2, "--listen: must be");
-    expect_run(*state, START " --tls off", 2, "--tls: must be auto|on|proxy");
-    expect_run(*state, START " --tls-cert a.pem", 2, "--tls-key: is missing");
-    expect_run(*state, START " --tls proxy --tls-client-ca a.pem", 2, "--tls: proxy serves plain HTTP");
-    expect_run(*state, "SEALNET_IDLE_SECONDS=0 " START, 2, "SEALNET_IDLE_SECONDS: must be");
-    expect_run(*state, START " --backend abacus", 1, "backend");
-    expect_run(*state, START, 1, "another sealnetd");
+    shell_expect(*state, "\"$D\" --version", 0, "sealnetd " SN_VERSION "\n");
+    shell_expect(*state, "\"$D\" --help", 0, "SEALNET_SESSION_MEMORY");
+    shell_expect(*state, "\"$D\"", 2, "--state-dir: is required");
+    shell_expect(*state, START " --thread 2", 2, "--thread: there is no such flag");
+    shell_expect(*state, START " --threads", 2, "--threads: needs a value");
+    shell_expect(*state, START " --threads=-1", 2, "--threads: must be");
+    shell_expect(*state, "SEALNET_THREADS=2x " START, 2, "SEALNET_THREADS: must be");
+    shell_expect(*state, START " --session-memory 99999999999T", 2, "--session-memory: must be");
+    shell_expect(*state, START " --listen 127.0.0.1:65536", 2, "--listen: must be");
+    shell_expect(*state, START " --tls off", 2, "--tls: must be auto|on|proxy");
+    shell_expect(*state, START " --tls-cert a.pem", 2, "--tls-key: is missing");
+    shell_expect(*state, START " --tls proxy --tls-client-ca a.pem", 2, "--tls: proxy serves plain HTTP");
+    shell_expect(*state, "SEALNET_IDLE_SECONDS=0 " START, 2, "SEALNET_IDLE_SECONDS: must be");
+    shell_expect(*state, START " --backend abacus", 1, "backend");
+    shell_expect(*state, START, 1, "another sealnetd");
 }
 
 static bool wants_tls(char *listen, char *mode)
@@ -92,8 +73,8 @@ static void keys_and_tokens_outlast_a_crash(void **state)
 
     test_daemon_crash(daemon);
     setenv("TOKEN", session.token, 1);
-    expect_run(daemon, "grep -r \"$TOKEN\" \"$S/..\"", 1, "");
-    expect_run(daemon, "find \"$S\" -perm /077 | grep .", 1, "");
+    shell_expect(daemon, "grep -r \"$TOKEN\" \"$S/..\"", 1, "");
+    shell_expect(daemon, "find \"$S\" -perm /077 | grep .", 1, "");
 
     test_daemon_restart(daemon);
     session_load(&session, 200, sn_buffer_bytes(&saved));
@@ -106,7 +87,7 @@ static void a_deleted_admin_token_is_replaced(void **state)
     test_daemon *daemon = *state;
     test_daemon before = *daemon;
 
-    expect_run(daemon, "rm \"$S/admin.token\"", 0, "");
+    shell_expect(daemon, "rm \"$S/admin.token\"", 0, "");
     test_daemon_restart(daemon);
     http_expect(daemon, 401, (http_request){.method = "GET", .path = "/v1/sessions", .token = before.token});
     http_expect(daemon, 200, (http_request){.method = "GET", .path = "/v1/sessions", .token = daemon->token});
@@ -122,7 +103,7 @@ static void the_first_format_still_opens(void **state)
     uint8_t model[4096];
 
     test_daemon_stop(daemon);
-    expect_run(daemon, RESTORE_FIXTURE "true", 0, "");
+    shell_expect(daemon, RESTORE_FIXTURE "true", 0, "");
     test_daemon_restart(daemon);
     const http_reply *list = http_expect(
         daemon, 200, (http_request){.method = "GET", .path = "/v1/sessions", .token = daemon->token});
@@ -145,26 +126,27 @@ static void newer_or_damaged_state_is_refused(void **state)
 {
     test_daemon_stop(*state);
     /* SQLite keeps the store's version in bytes 60 to 63. */
-    expect_run(*state,
-               RESTORE_FIXTURE "printf z | dd of=\"$S/sealnet.db\" bs=1 seek=63 conv=notrunc && " START, 1,
-               "from a newer sealnetd");
-    expect_run(*state, RESTORE_FIXTURE "sed -i '1s/1/2/' \"$S/keys\" && " START, 1, "from a newer sealnetd");
-    expect_run(*state, RESTORE_FIXTURE "sed -i '$d' \"$S/keys\" && " START, 1, "keys is damaged");
-    expect_run(*state, RESTORE_FIXTURE "rm \"$S/keys\" && " START, 1, "keys is missing");
-    expect_run(*state, RESTORE_FIXTURE "echo > \"$S/admin.token\" && " START, 1, "must hold one token");
-    expect_run(*state, RESTORE_FIXTURE "rm \"$S/sealnet.db\" && chmod 755 \"$S\" && " START, 1,
-               "holds other files");
+    shell_expect(*state,
+                 RESTORE_FIXTURE "printf z | dd of=\"$S/sealnet.db\" bs=1 seek=63 conv=notrunc && " START, 1,
+                 "from a newer sealnetd");
+    shell_expect(*state, RESTORE_FIXTURE "sed -i '1s/1/2/' \"$S/keys\" && " START, 1,
+                 "from a newer sealnetd");
+    shell_expect(*state, RESTORE_FIXTURE "sed -i '$d' \"$S/keys\" && " START, 1, "keys is damaged");
+    shell_expect(*state, RESTORE_FIXTURE "rm \"$S/keys\" && " START, 1, "keys is missing");
+    shell_expect(*state, RESTORE_FIXTURE "echo > \"$S/admin.token\" && " START, 1, "must hold one token");
+    shell_expect(*state, RESTORE_FIXTURE "rm \"$S/sealnet.db\" && chmod 755 \"$S\" && " START, 1,
+                 "holds other files");
 }
 
 static void the_tightest_cpu_quota_counts(void **state)
 {
     const test_daemon *daemon = *state;
 
-    expect_run(daemon,
-               "cd \"$S/..\" && mkdir -p a/b old tiny && echo '350000 100000' > a/cpu.max &&"
-               " echo 'max 100000' > a/b/cpu.max && echo '100 100000' > tiny/cpu.max &&"
-               " echo 200000 > old/cpu.cfs_quota_us && echo 100000 > old/cpu.cfs_period_us",
-               0, "");
+    shell_expect(daemon,
+                 "cd \"$S/..\" && mkdir -p a/b old tiny && echo '350000 100000' > a/cpu.max &&"
+                 " echo 'max 100000' > a/b/cpu.max && echo '100 100000' > tiny/cpu.max &&"
+                 " echo 200000 > old/cpu.cfs_quota_us && echo 100000 > old/cpu.cfs_period_us",
+                 0, "");
     assert_int_equal(sn_cgroup_cpus(daemon->folder, "/a/b"), 3);
     assert_int_equal(sn_cgroup_cpus(daemon->folder, "/old"), 2);
     assert_int_equal(sn_cgroup_cpus(daemon->folder, "/tiny"), 1);

@@ -94,8 +94,8 @@ sn_status sn_store_delete_session(sn_store *store, const char *id, sn_error *err
 
 sn_status sn_store_list_sessions(sn_store *store, json_t *list, const char *key, sn_error *error)
 {
-    return sql_query(store, "SELECT id, created FROM sessions WHERE key = ? ORDER BY rowid", SQL_VALUES(key),
-                     sql_append_object, list, error);
+    return sql_query(store, "SELECT id, created FROM sessions WHERE key = coalesce(?, key) ORDER BY rowid",
+                     SQL_VALUES(key), sql_append_object, list, error);
 }
 
 sn_status sn_store_get_rows(sn_store *store, uint64_t *rows, const char *account, sn_error *error)

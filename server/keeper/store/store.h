@@ -78,7 +78,7 @@ SN_MUST_USE sn_status sn_store_find_session(sn_store *store, sn_session_record *
                                             const char *key, sn_error *error);
 /* Its tokens go with it. */
 SN_MUST_USE sn_status sn_store_delete_session(sn_store *store, const char *id, sn_error *error);
-/* Appends {id, created} for each of a key's sessions, oldest first. */
+/* Appends {id, created} for each of a key's sessions, oldest first. A NULL `key` is any. */
 SN_MUST_USE sn_status sn_store_list_sessions(sn_store *store, json_t *list, const char *key, sn_error *error);
 
 #define sn_fail_no_session(error)                                                                            \

@@ -1,5 +1,5 @@
-#ifndef SN_FRONT_CLOCK_H
-#define SN_FRONT_CLOCK_H
+#ifndef SN_COMMON_CLOCK_H
+#define SN_COMMON_CLOCK_H
 
 #include <stdint.h>
 #include <time.h>
@@ -13,6 +13,11 @@ static inline int64_t sn_clock_now(void)
 
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * SN_SECOND + now.tv_nsec;
+}
+
+static inline int64_t sn_now_ms(void)
+{
+    return sn_clock_now() / (SN_SECOND / 1000);
 }
 
 #endif
