@@ -119,7 +119,11 @@ bool remote_create(remote *daemon, const network_file *file)
 
 static bool send_model(const remote *daemon, const model_file *model)
 {
-    sealnet_status status = sealnet_load_model(daemon->session, model->bytes.data, model->bytes.size, NULL);
+    sealnet_reply *reply = NULL;
+    sealnet_status status = sealnet_load_model(daemon->session, model->bytes.data, model->bytes.size, &reply);
+
+    if (status == SEALNET_OK)
+        print_warnings(remote_take_fields(reply));
     if (strcmp(sealnet_error_code(daemon->client), "not_a_recipient") != 0)
         return remote_ok(daemon, status, model->path);
     note("%s is not sealed to this daemon: most likely another daemon saved it, or this one has a new state "

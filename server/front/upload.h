@@ -1,5 +1,5 @@
-/* A request's body, received into the memory where it will be used. Memory is taken as bytes arrive, never on
- * the word of a Content-Length. */
+/* A request's body, received into the memory where it will be used. Pages are touched as bytes arrive, never
+ * on the word of a Content-Length. */
 #ifndef SN_FRONT_UPLOAD_H
 #define SN_FRONT_UPLOAD_H
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "proto/fields.h"
+#include "server/common/log.h"
 #include "server/common/system.h"
 #include "server/keeper/checkpoints.h"
 #include "server/keeper/tls.h"
@@ -68,32 +69,29 @@ static bool is_checkpoint(const char *name)
            strcmp(id + strspn(id, "0123456789abcdef"), ".age") == 0;
 }
 
-/* A session may be deleted at any moment, and TLS may be off. */
-static sn_status copy_if_present(void *context, const char *name, sn_error *error)
+/* A session may be deleted after the store was copied. The copy then forgets it too. */
+static sn_status copy_checkpoint(transfer *t, sn_store *copy, const char *session, sn_error *error)
 {
-    transfer *t = context;
+    const sn_status status = copy_from(t, &t->from, sn_checkpoint_name_of(session).text, error);
 
-    if (!is_checkpoint(name) && sn_names_find(small_files, name) < 0)
-        return SN_OK;
-    const sn_status status = copy_from(t, &t->from, name, error);
-    return status == SN_NOT_FOUND && strcmp(name, SN_FILE_KEYS) != 0 ? SN_OK : status;
+    if (status != SN_NOT_FOUND)
+        return status;
+    sn_log("session %s is left out: it has just been deleted, or has no checkpoint", session);
+    return sn_store_delete_session(copy, session, error);
 }
 
-/* Those that went after the store was copied, and before their checkpoints were. */
-static sn_status forget_deleted_sessions(const sn_state_dir *copy, sn_error *error)
+static sn_status copy_checkpoints(transfer *t, sn_error *error)
 {
     json_t *sessions = json_array();
-    sn_store *store = NULL;
-    sn_status status = sessions ? sn_store_open(&store, copy, error) : sn_fail_memory(error);
+    sn_store *copy = NULL;
+    sn_status status = sessions ? sn_store_open(&copy, &t->to, error) : sn_fail_memory(error);
 
     if (status == SN_OK)
-        status = sn_store_list_sessions(store, sessions, NULL, error);
-    for (size_t i = 0; status == SN_OK && i < json_array_size(sessions); i++) {
-        const char *id = json_string_value(json_object_get(json_array_get(sessions, i), "id"));
-        if (!sn_checkpoint_exists(copy, id))
-            status = sn_store_delete_session(store, id, error);
-    }
-    sn_store_close(store);
+        status = sn_store_list_sessions(copy, sessions, NULL, error);
+    for (size_t i = 0; status == SN_OK && i < json_array_size(sessions); i++)
+        status = copy_checkpoint(
+            t, copy, json_string_value(json_object_get(json_array_get(sessions, i), "id")), error);
+    sn_store_close(copy);
     json_decref(sessions);
     return status;
 }
@@ -103,13 +101,12 @@ static sn_status back_up(transfer *t, sn_error *error)
     sn_status status = sn_store_snapshot(&t->to, &t->from, error);
 
     if (status == SN_OK)
-        status = sn_state_dir_each(&t->from, SN_FOLDER_CHECKPOINTS, copy_if_present, t, error);
-    if (status == SN_OK)
-        status = forget_deleted_sessions(&t->to, error);
+        status = copy_checkpoints(t, error);
     if (status == SN_OK) /* over itself, which hashes it and makes it durable */
         status = copy_from(t, &t->to, SN_FILE_STORE, error);
     for (const char *const *name = small_files; status == SN_OK && *name; name++)
-        status = copy_if_present(t, *name, error);
+        if (strcmp(*name, SN_FILE_KEYS) == 0 || sn_state_dir_has(&t->from, *name))
+            status = copy_from(t, &t->from, *name, error);
     return status == SN_OK ? sn_state_dir_write(&t->to, FILE_SUMS, sn_buffer_bytes(&t->sums), error) : status;
 }
 

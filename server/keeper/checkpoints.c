@@ -9,13 +9,9 @@
 #define PREFIX SN_FOLDER_CHECKPOINTS "/"
 #define SUFFIX ".age"
 
-typedef struct {
-    char text[sizeof PREFIX + SN_MAX_ID + sizeof SUFFIX];
-} file_name;
-
-static file_name name_of(const char *session)
+sn_checkpoint_name sn_checkpoint_name_of(const char *session)
 {
-    file_name name;
+    sn_checkpoint_name name;
 
     snprintf(name.text, sizeof name.text, PREFIX "%s" SUFFIX, session);
     return name;
@@ -71,7 +67,7 @@ sn_status sn_checkpoints_prepare(const sn_checkpoints *checkpoints, sn_store *st
 
 sn_status sn_checkpoint_write(const sn_checkpoints *checkpoints, sn_worker *worker, sn_error *error)
 {
-    const file_name name = name_of(worker->terms.id);
+    const sn_checkpoint_name name = sn_checkpoint_name_of(worker->terms.id);
     const uint64_t changes =
         sn_worker_changes(worker); /* first: a call that slips in must count as unstored */
     int64_t step = 0;
@@ -110,7 +106,8 @@ sn_status sn_checkpoint_resume(sn_worker **out, const sn_checkpoints *checkpoint
 {
     sn_region file = {0};
     int fd;
-    sn_status status = sn_state_dir_open_file(&fd, checkpoints->dir, name_of(record->id).text, error);
+    sn_status status =
+        sn_state_dir_open_file(&fd, checkpoints->dir, sn_checkpoint_name_of(record->id).text, error);
 
     *out = NULL;
     if (status == SN_NOT_FOUND)
@@ -124,12 +121,7 @@ sn_status sn_checkpoint_resume(sn_worker **out, const sn_checkpoints *checkpoint
     return status == SN_INVALID ? fail_damaged(record->id, error) : status;
 }
 
-bool sn_checkpoint_exists(const sn_state_dir *dir, const char *session)
-{
-    return sn_state_dir_has(dir, name_of(session).text);
-}
-
 void sn_checkpoint_remove(const sn_checkpoints *checkpoints, const char *session)
 {
-    unlinkat(checkpoints->dir->fd, name_of(session).text, 0);
+    unlinkat(checkpoints->dir->fd, sn_checkpoint_name_of(session).text, 0);
 }

@@ -9,6 +9,13 @@ typedef struct {
     sn_key_source *keys;
 } sn_checkpoints;
 
+typedef struct {
+    char text[sizeof SN_FOLDER_CHECKPOINTS "/.age" + SN_MAX_ID];
+} sn_checkpoint_name;
+
+/* From the state folder. */
+sn_checkpoint_name sn_checkpoint_name_of(const char *session);
+
 /* Refuses checkpoints without a store, since a new store would make them all stale. */
 SN_MUST_USE sn_status sn_checkpoints_check_store(const sn_state_dir *dir, sn_error *error);
 /* Makes their folder, and removes from it what a crash left: drafts, and files of sessions that are gone. */
@@ -22,7 +29,6 @@ SN_MUST_USE sn_status sn_checkpoint_write(const sn_checkpoints *checkpoints, sn_
 SN_MUST_USE sn_status sn_checkpoint_resume(sn_worker **out, const sn_checkpoints *checkpoints,
                                            const sn_session_record *record, const sn_worker_kind *workers,
                                            sn_error *error);
-bool sn_checkpoint_exists(const sn_state_dir *dir, const char *session);
 void sn_checkpoint_remove(const sn_checkpoints *checkpoints, const char *session);
 
 #endif

@@ -165,6 +165,7 @@ static sn_status admit_model(sn_worker *worker, const sn_signer *signer, const s
 
     sn_signer_format(worker->terms.signer, signer);
     worker->terms.policy = sn_policy_merge(record->has_policy ? &record->policy : NULL, &file);
+    worker->lost_recipients = worker->terms.policy.recipient_count < file.recipient_count;
     worker->terms.policy.signer_count = record->policy.signer_count; /* it may have them and no policy */
     memcpy(worker->terms.policy.signers, record->policy.signers, sizeof record->policy.signers);
     return check_signer(record, worker->terms.signer, error);

@@ -28,7 +28,7 @@ static sn_status read_terms(sn_session_record *record, json_t *fields, sn_error 
     record->has_policy = policy != NULL;
     if (status != SN_OK || !json_object_get(fields, "signers"))
         return status;
-    if (json_object_get(policy, "signers"))
+    if (record->policy.signer_count > 0)
         return sn_fail(error, SN_INVALID, "invalid_value", "signers",
                        "give signers beside the policy or in it, not both");
 
@@ -118,6 +118,24 @@ sn_status sn_save_model(sn_keeper_request *call, sn_error *error)
     return status == SN_OK ? sn_region_freeze(&call->file, error) : status;
 }
 
+static sn_status reply_with_warnings(sn_keeper_request *call, const sn_worker *worker, sn_error *error)
+{
+    const char *const warnings[] = {
+        worker->lost_recipients ? "the session's policy does not list all of the file's recipients, so they "
+                                  "cannot open what it saves; "
+                                  "list them, or create the session with no policy"
+                                : NULL,
+        sn_policy_has_expired(&worker->terms.policy) ? "the model's policy has expired, so it cannot be used"
+                                                     : NULL};
+    json_t *list;
+    sn_status status = sn_reply_with_list(call, &list, "warnings", error);
+
+    for (size_t i = 0; status == SN_OK && i < sizeof warnings / sizeof *warnings; i++)
+        if (warnings[i] && json_array_append_new(list, json_string(warnings[i])) != 0)
+            status = sn_fail_memory(error);
+    return status;
+}
+
 sn_status sn_load_model(sn_keeper_request *call, sn_error *error)
 {
     sn_sessions *sessions = sessions_of(call);
@@ -127,6 +145,7 @@ sn_status sn_load_model(sn_keeper_request *call, sn_error *error)
     if ((status = sn_seat_make_room(call->seat, error)) == SN_OK &&
         (status = sn_unseal(&worker, &call->request.file, SN_FILE_MODEL, &call->access.session,
                             &sessions->workers, call->keeper->keys, error)) == SN_OK &&
+        (status = reply_with_warnings(call, worker, error)) == SN_OK &&
         (status = sn_checkpoint_write(&sessions->checkpoints, worker, error)) == SN_OK)
         sn_seat_replace_worker(call->seat, worker);
     else

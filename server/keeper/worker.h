@@ -20,6 +20,7 @@ typedef struct {
     sn_child process;
     sn_session_terms terms;
     char lineage[SN_LINEAGE_SIZE]; /* a secret that a model shares with its copies */
+    bool lost_recipients;          /* that its file listed, and its session does not */
     sn_lease *lease;               /* under max_rows */
     sn_region pulse;               /* an sn_pulse */
     int64_t touched;               /* when the keeper last had a use for it */

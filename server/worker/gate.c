@@ -157,6 +157,10 @@ static sn_status check_scope(const sn_session *session, sn_command command, cons
         return sn_fail(
             error, SN_FORBIDDEN, "forbidden", NULL,
             "a scoped token reads only what a forward or step of its own scope gave; run one first");
+    if (command == SN_CMD_OUTPUT && is_scoped(session->output_source) &&
+        session->output_source != session->caller)
+        return sn_fail(error, SN_CONFLICT, "wrong_order", NULL,
+                       "the latest pass was a scoped token's; ask for yours in the same call, with want");
     return SN_OK;
 }
 
@@ -205,17 +209,21 @@ static bool has_tensors_from(const sn_model *model, size_t layer)
     return count > 0 && nn_tensor_describe(model->engine, count - 1)->layer >= layer;
 }
 
-/* To multiply every gradient is to raise the rate. */
-static bool amplifies_gradients(const json_t *layer)
+/* What the layers multiply every gradient by, which acts as the rate does. */
+static double gradient_gain(const sn_model *model)
 {
-    const json_t *temperature = json_object_get(layer, "temperature");
+    double gain = 1;
 
-    return json_number_value(json_object_get(layer, "scale")) > 1 ||
-           (temperature && json_number_value(temperature) < 1);
+    for (size_t i = 0; i < json_array_size(model->layers); i++) {
+        const json_t *layer = json_array_get(model->layers, i);
+        const json_t *scale = json_object_get(layer, "scale"),
+                     *temperature = json_object_get(layer, "temperature");
+        gain *= (scale ? json_number_value(scale) : 1) / (temperature ? json_number_value(temperature) : 1);
+    }
+    return gain;
 }
 
-sn_status sn_gate_replacement(const sn_session *session, const sn_model *proposed, size_t from,
-                              sn_error *error)
+sn_status sn_gate_replacement(const sn_session *session, const sn_model *proposed, sn_error *error)
 {
     const sn_policy *policy = &session->policy;
     size_t head = (size_t)policy->replace_from;
@@ -225,9 +233,8 @@ sn_status sn_gate_replacement(const sn_session *session, const sn_model *propose
     if (has_tensors_from(session->model, head) && !has_tensors_from(proposed, head))
         status =
             require(policy, PLAIN_WEIGHTS, "layers", "replacing the head by layers with no weights", error);
-    for (size_t i = from; status == SN_OK && i < json_array_size(proposed->layers); i++)
-        if (amplifies_gradients(json_array_get(proposed->layers, i)))
-            status = require(policy, TUNE, "layers", "a new scale above 1 or temperature below 1", error);
+    if (status == SN_OK && !(gradient_gain(proposed) <= gradient_gain(session->model)))
+        status = require(policy, TUNE, "layers", "raising scale or lowering temperature", error);
     return status;
 }
 

@@ -11,7 +11,7 @@ SN_MUST_USE sn_status sn_gate_request(const sn_session *session, sn_command comm
 
 /* Refuses, with 403, a replacement for the session's model that would get round the policy. Its layers from
  * `from` on are the new ones. */
-SN_MUST_USE sn_status sn_gate_replacement(const sn_session *session, const sn_model *proposed, size_t from,
+SN_MUST_USE sn_status sn_gate_replacement(const sn_session *session, const sn_model *proposed,
                                           sn_error *error);
 
 /* Cuts a reply down to what the policy allows. A field or tensor that the gate does not know is withheld. */

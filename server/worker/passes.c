@@ -131,8 +131,10 @@ static sn_status run_forward(sn_session *session, const nn_batch *batch, pass_ki
     nn_status status = nn_forward(session->model->engine, batch, train, loss, &cause);
     /* Even a pass that diverges tells something of the weights, so it ends building too. */
     sn_session_end_building(session);
-    if (status == NN_OK)
+    if (status == NN_OK) {
         session->output_owner = kind == ANSWER ? 0 : session->caller;
+        session->output_source = session->caller;
+    }
     if (status == NN_OK && train)
         session->training_owner = session->caller;
     return train ? after_training(session, status, &cause, error) : sn_from_engine(status, &cause, error);
@@ -144,7 +146,7 @@ static sn_status run_backward(sn_session *session, const float *grad, sn_error *
     const nn_status status = nn_backward(session->model->engine, grad, &cause);
 
     if (status == NN_OK)
-        session->output_owner = session->training_owner;
+        session->output_owner = session->output_source = session->training_owner;
     return after_training(session, status, &cause, error);
 }
 

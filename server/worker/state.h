@@ -31,6 +31,7 @@ struct sn_session {
     sn_role caller; /* of the command being served */
     /* Whose rows gave the latest output, and the latest training pass; 0 if no scoped token may read them. */
     sn_role output_owner, training_owner;
+    sn_role output_source; /* who ran the latest pass, even if no one may read it later */
 };
 
 typedef sn_status sn_handler(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error);

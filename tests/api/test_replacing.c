@@ -1,4 +1,6 @@
 /* PUT S/layers: what it keeps, where its new weights come from, and what it must not get round. */
+#include <string.h>
+
 #include "tests/api/calls.h"
 
 #define HEAD "'layers': [{'type': 'dense', 'outputs': 6}, {'type': 'softmax'}]"
@@ -138,9 +140,40 @@ static void only_the_file_grants_replacing(void **state)
     api_ok(api_copy(api_session("{}"), granting), "PUT /layers", "{'from': 1, " HEAD "}");
 }
 
+static void a_small_scale_cannot_be_dropped(void **state)
+{
+    sealnet_session *session = api_session(
+        "{'policy': {'profile': 'strict', 'replace_from': 1}, 'network': {'input': [2]}, "
+        "'layers': [{'type': 'dense', 'outputs': 1}, {'type': 'cost', 'loss': 'sse', 'scale': 0.001}]}");
+
+    (void)state;
+    api_refused(session, 403, "layers", "PUT /layers",
+                "{'from': 1, 'layers': [{'type': 'cost', 'loss': 'sse'}]}");
+    api_ok(session, "PUT /layers", "{'from': 1, 'layers': [{'type': 'cost', 'loss': 'l1', 'scale': 0.001}]}");
+}
+
+static void a_load_warns_of_lost_owners_and_expiry(void **state)
+{
+    const char *owned = "{'recipients': ['age1zvkyg2lqzraa2lnjvqej32nkuu0ues2s82hzrye869xeexvn73equnujwj']}";
+    const char *const cases[][3] = {
+        {owned, "{}", "[]"},
+        {owned, "{'policy': 'strict'}", "recipients"},
+        {"{'profile': 'open', 'expires': '2001-01-01T00:00:00Z'}", "{}", "expired"}};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        size_t size;
+        const void *file = sealnet_reply_bytes(api_ok(api_tiny(cases[i][0]), "GET /model", "{}"), &size);
+        assert_non_null(strstr(
+            api_body(API_CALL(sealnet_load_model, api_session("%s", cases[i][1]), file, size)), cases[i][2]));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        api_test(a_small_scale_cannot_be_dropped),
+        api_test(a_load_warns_of_lost_owners_and_expiry),
         api_test(kept_layers_keep_their_weights_and_may_freeze),
         api_test(fresh_layers_owe_nothing_to_a_seed_or_a_file),
         api_test(nothing_of_the_old_head_remains),

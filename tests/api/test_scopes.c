@@ -17,6 +17,8 @@ static void the_predict_scope_only_infers(void **state)
         api_has(api_ok(session, "POST /forward", "{%s, 'want': ['output']}", api_inputs(2, 6, 0)), "labels"));
     api_refused(session, 403, NULL, "GET /output", "{}");
     assert_false(api_has(api_ok(session, "GET", "{}"), "network.seed"));
+    api_use_token(NULL);
+    api_refused(session, 409, NULL, "GET /output", "{}"); /* the key could take those rows for its own */
 }
 
 static void the_train_scope_reads_only_its_own_passes(void **state)
