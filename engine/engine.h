@@ -13,7 +13,8 @@
 #define NN_MUST_USE __attribute__((warn_unused_result))
 
 enum {
-    NN_MAX_LAYERS = 2048,
+    NN_MAX_LAYERS = 2048, /* those inside residual layers included */
+    NN_MAX_NESTING = 6,   /* of residual layers */
     NN_MAX_BATCH = 65536,
     NN_MAX_THREADS = 256,
     NN_MAX_SCHEDULE_STEPS = 64,
@@ -105,6 +106,11 @@ typedef enum {
     NN_LAYER_DROPOUT,
     NN_LAYER_SOFTMAX,
     NN_LAYER_COST,
+    NN_LAYER_BATCHNORM,
+    NN_LAYER_ACTIVATION,
+    NN_LAYER_ADD,
+    NN_LAYER_RESIDUAL,
+    NN_LAYER_SEPARABLE,
     NN_LAYER_COUNT
 } nn_layer_type;
 
@@ -122,6 +128,12 @@ typedef struct {
     bool frozen;
 } nn_batchnorm;
 
+typedef struct {
+    const struct nn_layer *items; /* borrowed for the call */
+    size_t count;
+} nn_layer_list;
+
+/* A separable layer has a conv's fields, but for `groups`, `bias` and the dilation. */
 typedef struct nn_layer {
     nn_layer_type type;
     int outputs;      /* a conv's `filters`, a dense layer's `outputs` */
@@ -132,10 +144,12 @@ typedef struct nn_layer {
     bool frozen;
     bool bias; /* conv, dense; ignored with batchnorm */
     bool has_batchnorm;
-    nn_batchnorm batchnorm;
-    double probability; /* dropout */
-    double temperature; /* softmax */
-    double scale;       /* cost */
+    nn_batchnorm batchnorm;         /* also a batchnorm layer's `eps` and `momentum` */
+    double probability;             /* dropout */
+    double temperature;             /* softmax */
+    double scale;                   /* cost */
+    nn_layer_list layers, shortcut; /* residual */
+    int from; /* add: a layer of the same list, by its index; if negative, counted back from this one */
 } nn_layer;
 
 typedef struct {
@@ -214,6 +228,40 @@ NN_MUST_USE nn_status nn_model_reserve_update(nn_model *model, nn_error *error);
 /* Undoes nn_model_reserve, dropping the pass in hand, so that the model takes layers again. */
 void nn_model_reopen(nn_model *model);
 
+/* ---- Its plans. Nothing here depends on a tensor's values ---- */
+
+/* A node after the passes. */
+typedef struct {
+    const char *op;          /* "conv", "winograd", "depthwise", "dense", "maxpool", ... */
+    char layer[NN_MAX_NAME]; /* where it came from: "3", "3.layers.1"; "" for the input and the output */
+    const char *fused[4];    /* what is applied to its output, ended by NULL: "bias" or "batchnorm", "add", an
+                                activation */
+    int inputs[2];           /* earlier nodes, or -1 */
+    nn_shape shape;
+    size_t bytes;  /* of its buffers for a full batch, which may share memory with other nodes' */
+    double flops;  /* for one row, forward, counted as direct convolution */
+    bool backward; /* whether any gradient passes through it */
+} nn_node_info;
+
+typedef struct {
+    nn_node_info *nodes; /* for the caller to free */
+    size_t count;
+    size_t arena_bytes, tensor_bytes;
+} nn_plan_info;
+
+/* What nn_model_reserve would plan, even past the memory limit. Takes none of that memory, and changes
+ * nothing. */
+NN_MUST_USE nn_status nn_model_describe_plan(const nn_model *model, bool train, nn_plan_info *out,
+                                             nn_error *error);
+
+/* For profiling: has `notify` called as each node finishes, forward or backward. NULL stops it. */
+typedef struct {
+    void (*notify)(void *context, size_t node, bool backward);
+    void *context;
+} nn_observer;
+
+void nn_model_observe(nn_model *model, nn_observer observer);
+
 /* ---- Its state ---- */
 
 typedef struct {
@@ -282,7 +330,7 @@ typedef struct {
 
 /* Checks the row count, that values are finite and that labels are in range. */
 NN_MUST_USE nn_status nn_batch_check(const nn_model *model, const nn_batch *batch, nn_error *error);
-/* Checks the batch and runs it. A pass for inference has its own
+/* Runs a batch that has passed nn_batch_check. A pass for inference has its own
  * memory, so it may come between a training pass and its nn_backward. `loss` gets the mean loss of the rows,
  * or 0 without targets or a loss. */
 NN_MUST_USE nn_status nn_forward(nn_model *model, const nn_batch *batch, bool train, double *loss,

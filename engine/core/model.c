@@ -163,10 +163,15 @@ static nn_status refuse_size(const nn_model *model, size_t bytes, bool train, nn
                    model->host.memory_limit >> 20);
 }
 
+nn_plan_goal nn_model_goal(const nn_model *model, bool train)
+{
+    return (nn_plan_goal){model->host.runtime, (size_t)model->settings.batch, train,
+                          model->host.input_gradients};
+}
+
 static nn_status make_plan(nn_model *model, bool train, nn_plan *plan, nn_error *error)
 {
-    const nn_plan_goal goal = {model->host.runtime, (size_t)model->settings.batch, train,
-                               model->host.input_gradients};
+    const nn_plan_goal goal = nn_model_goal(model, train);
     const size_t taken = nn_plus(tensor_bytes(model, train), model->training.bytes + model->inference.bytes);
     const size_t room = model->host.memory_limit - nn_min(taken, model->host.memory_limit);
     nn_status status = nn_plan_make(plan, &model->graph, &goal, room, error);

@@ -11,6 +11,7 @@ struct nn_model {
     bool closed;                 /* to more layers */
     nn_plan training, inference; /* each made when first needed */
 
+    nn_observer observer;
     nn_progress progress;
     int64_t passes_at_update;
     int moment_count;
@@ -19,6 +20,8 @@ struct nn_model {
     const nn_plan *latest; /* the plan that holds the output, or NULL */
     size_t pending_rows, input_grad_rows, gradient_rows;
 };
+
+nn_plan_goal nn_model_goal(const nn_model *model, bool train);
 
 /* Forgets every pass, as after a change to the weights or the batch. Gradients stay. */
 void nn_model_drop_passes(nn_model *model);

@@ -27,9 +27,10 @@ const char *const nn_schedule_names[NN_SCHEDULE_COUNT + 1] = {
 };
 
 const char *const nn_layer_names[NN_LAYER_COUNT + 1] = {
-    [NN_LAYER_CONV] = "conv",       [NN_LAYER_DENSE] = "dense",     [NN_LAYER_MAXPOOL] = "maxpool",
-    [NN_LAYER_AVGPOOL] = "avgpool", [NN_LAYER_DROPOUT] = "dropout", [NN_LAYER_SOFTMAX] = "softmax",
-    [NN_LAYER_COST] = "cost",
+    [NN_LAYER_CONV] = "conv",       [NN_LAYER_DENSE] = "dense",         [NN_LAYER_MAXPOOL] = "maxpool",
+    [NN_LAYER_AVGPOOL] = "avgpool", [NN_LAYER_DROPOUT] = "dropout",     [NN_LAYER_SOFTMAX] = "softmax",
+    [NN_LAYER_COST] = "cost",       [NN_LAYER_BATCHNORM] = "batchnorm", [NN_LAYER_ACTIVATION] = "activation",
+    [NN_LAYER_ADD] = "add",         [NN_LAYER_RESIDUAL] = "residual",   [NN_LAYER_SEPARABLE] = "separable",
 };
 
 nn_layer nn_layer_defaults(nn_layer_type type)

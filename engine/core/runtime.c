@@ -43,6 +43,16 @@ struct nn_runtime {
 #define float_mode() _mm_getcsr()
 #define set_float_mode(mode) _mm_setcsr(mode)
 #define relax() _mm_pause()
+#elif defined(__aarch64__)
+#define FLUSH_DENORMALS (1U << 24)
+#define set_float_mode(mode) __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)(mode)) : "memory")
+#define relax() __asm__ volatile("yield")
+static unsigned float_mode(void)
+{
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return (unsigned)mode;
+}
 #else
 #define FLUSH_DENORMALS 0U
 #define float_mode() 0U

@@ -126,7 +126,7 @@ typedef struct {
     float (*adam)(const nn_descent *descent, float *w, float *m, float *v, const float *g, size_t count);
 } nn_kernels;
 
-extern const nn_kernels nn_kernels_avx512, nn_kernels_avx2, nn_kernels_portable;
+extern const nn_kernels nn_kernels_avx512, nn_kernels_avx2, nn_kernels_neon, nn_kernels_portable;
 
 /* The tables that this CPU can run, fastest first; NULL past the last. */
 const nn_kernels *nn_kernels_available(size_t index);

@@ -10,6 +10,8 @@ const nn_kernels *nn_kernels_available(size_t index)
         tables[count++] = &nn_kernels_avx512;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         tables[count++] = &nn_kernels_avx2;
+#elif defined(__aarch64__)
+    tables[count++] = &nn_kernels_neon;
 #endif
     tables[count++] = &nn_kernels_portable;
     return index < count ? tables[index] : NULL;

@@ -25,8 +25,8 @@ typedef struct {
 
 typedef struct {
     const nn_op *op;
-    int layer;     /* the one it was lowered from */
-    int inputs[2]; /* nodes, or NN_NONE */
+    char layer[NN_MAX_NAME]; /* the path of the one it was lowered from */
+    int inputs[2];           /* nodes, or NN_NONE */
     nn_shape in, out;
     int weight; /* a tensor, or NN_NONE */
     nn_window window;
@@ -47,7 +47,7 @@ typedef struct {
 /* A node in a plan, bound to its memory. */
 typedef struct {
     nn_node node;
-    size_t index, batch;
+    size_t index, batch, bytes;
     const nn_kernels *kernels;
     bool train;
     nn_param *weight, *bias, *norm; /* NULL where the node has none */
@@ -74,6 +74,8 @@ typedef struct {
     bool accumulate; /* whether the weights' gradients hold earlier passes */
     char *scratch;   /* per part: the tail's, then the op's */
     size_t scratch_stride, tail_scratch;
+
+    nn_observer observer;
 
     float *output, *input_grad; /* results, in the wire's order */
     double loss;

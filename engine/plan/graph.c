@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "engine/plan/lower.h"
 
@@ -30,7 +31,8 @@ nn_status nn_append_node(nn_lowering *lowering, const nn_node *node, const char 
         return nn_fail_memory(lowering->error);
     graph->nodes = nodes;
     lowering->last = (int)graph->node_count;
-    nodes[graph->node_count++] = *node;
+    nodes[graph->node_count] = *node;
+    memcpy(nodes[graph->node_count++].layer, lowering->path, sizeof lowering->path);
     return NN_OK;
 }
 
@@ -60,10 +62,9 @@ nn_status nn_append_param(nn_lowering *lowering, int *index, const char *name, c
     return NN_OK;
 }
 
-static nn_node plain_node(const nn_op *op, int layer, int input, nn_shape shape)
+static nn_node plain_node(const nn_op *op, int input, nn_shape shape)
 {
     return (nn_node){.op = op,
-                     .layer = layer,
                      .inputs = {input, NN_NONE},
                      .in = shape,
                      .out = shape,
@@ -74,7 +75,7 @@ static nn_node plain_node(const nn_op *op, int layer, int input, nn_shape shape)
 
 nn_node nn_node_after(const nn_graph *graph, const nn_op *op, int input)
 {
-    return plain_node(op, (int)graph->layer_count, input, graph->nodes[input].out);
+    return plain_node(op, input, graph->nodes[input].out);
 }
 
 nn_status nn_graph_init(nn_graph *graph, nn_shape input, nn_error *error)
@@ -83,7 +84,7 @@ nn_status nn_graph_init(nn_graph *graph, nn_shape input, nn_error *error)
     if (input.c < 1 || input.h < 1 || input.w < 1 || (input.flat && nn_pixels(input) != 1))
         return nn_fail(error, NN_INVALID, "input", "input must be [c, h, w] or [n], each at least 1");
 
-    const nn_node node = plain_node(&nn_op_input, NN_NONE, NN_NONE, input);
+    const nn_node node = plain_node(&nn_op_input, NN_NONE, input);
     return nn_append_node(&(nn_lowering){.graph = graph, .error = error}, &node, "input");
 }
 
@@ -95,23 +96,28 @@ int nn_graph_output(const nn_graph *graph)
 nn_status nn_graph_add(nn_graph *graph, const nn_layer *layer, const nn_kernels *kernels, size_t memory_limit,
                        nn_error *error)
 {
-    nn_lowering lowering = {graph, kernels, memory_limit, nn_graph_output(graph), "", error};
-    const size_t nodes = graph->node_count, params = graph->params.count;
+    nn_lowering lowering = {.graph = graph,
+                            .kernels = kernels,
+                            .memory_limit = memory_limit,
+                            .last = nn_graph_output(graph),
+                            .error = error};
+    const size_t nodes = graph->node_count, params = graph->params.count, all_layers = graph->all_layers;
 
     if (graph->has_cost)
         return nn_fail(error, NN_INVALID, "type", "no layer can follow the cost layer");
-    if (graph->layer_count == NN_MAX_LAYERS)
-        return nn_fail(error, NN_TOO_LARGE, "", "a network has at most %d layers", NN_MAX_LAYERS);
     int *outputs = with_room(graph->layer_outputs, graph->layer_count, sizeof *outputs);
     if (!outputs)
         return nn_fail_memory(error);
     graph->layer_outputs = outputs;
 
     snprintf(lowering.path, sizeof lowering.path, "%zu", graph->layer_count);
+    lowering.earlier = outputs;
+    lowering.earlier_count = graph->layer_count;
     const nn_status status = nn_lower(&lowering, layer);
     if (status != NN_OK) {
         graph->node_count = nodes;
         graph->params.count = params;
+        graph->all_layers = all_layers;
         return status;
     }
     outputs[graph->layer_count++] = lowering.last;
@@ -128,7 +134,7 @@ nn_node nn_graph_loss_node(const nn_graph *graph)
     const nn_node *last = &graph->nodes[nn_graph_output(graph)];
     nn_node node = nn_node_after(graph, &nn_op_loss, nn_graph_output(graph));
 
-    node.layer = (int)graph->layer_count - 1;
+    snprintf(node.layer, sizeof node.layer, "%zu", graph->layer_count - 1);
     node.loss = graph->has_cost ? graph->loss : NN_CROSS_ENTROPY;
     node.scale = graph->has_cost ? graph->loss_scale : 1;
     if (node.loss == NN_CROSS_ENTROPY) {

@@ -12,8 +12,8 @@ enum {
 typedef struct {
     nn_node *nodes;
     size_t node_count;
-    int *layer_outputs; /* a node for each layer */
-    size_t layer_count;
+    int *layer_outputs;             /* a node for each layer */
+    size_t layer_count, all_layers; /* the second counts nested ones too */
     bool has_cost;
     nn_loss loss; /* the cost layer's */
     double loss_scale;

@@ -77,7 +77,7 @@ static nn_status lower_norm(nn_lowering *l, nn_batchnorm norm, const char *prefi
     return nn_append_node(l, &node, "");
 }
 
-static nn_status lower_activation(nn_lowering *l, const nn_layer *layer)
+nn_status nn_lower_activation(nn_lowering *l, const nn_layer *layer)
 {
     nn_node node = next_node(l, &nn_op_pointwise);
 
@@ -85,6 +85,15 @@ static nn_status lower_activation(nn_lowering *l, const nn_layer *layer)
         return nn_fail(l->error, NN_INVALID, "activation", "no such activation");
     node.tail.activation = layer->activation;
     return layer->activation == NN_LINEAR ? NN_OK : nn_append_node(l, &node, "");
+}
+
+static nn_status lower_batchnorm(nn_lowering *l, const nn_layer *layer)
+{
+    nn_batchnorm norm = layer->batchnorm;
+
+    norm.frozen |= layer->frozen;
+    const nn_status status = lower_norm(l, norm, "");
+    return status == NN_OK ? nn_lower_activation(l, layer) : status;
 }
 
 /* ---- Layers with weights ---- */
@@ -118,10 +127,10 @@ static nn_status lower_weighted(nn_lowering *l, const nn_layer *layer, nn_node *
         if ((status = lower_norm(l, norm, "bn.")) == NN_INVALID)
             nn_error_within(l->error, "batchnorm");
     }
-    return status == NN_OK ? lower_activation(l, layer) : status;
+    return status == NN_OK ? nn_lower_activation(l, layer) : status;
 }
 
-static nn_status lower_conv(nn_lowering *l, const nn_layer *layer)
+nn_status nn_lower_conv(nn_lowering *l, const nn_layer *layer)
 {
     nn_node node = next_node(l, &nn_op_conv);
 
@@ -231,6 +240,8 @@ static nn_status lower_softmax(nn_lowering *l, const nn_layer *layer)
 /* The loss is no node of the graph: a plan puts one beside its output. */
 static nn_status lower_cost(nn_lowering *l, const nn_layer *layer)
 {
+    if (l->depth > 0)
+        return nn_fail(l->error, NN_INVALID, "type", "a cost layer cannot stand inside a residual layer");
     if ((unsigned)layer->loss >= NN_LOSS_COUNT)
         return nn_fail(l->error, NN_INVALID, "loss", "no such loss");
     if (layer->loss == NN_CROSS_ENTROPY && l->graph->nodes[l->last].op != &nn_op_softmax)
@@ -245,14 +256,24 @@ static nn_status lower_cost(nn_lowering *l, const nn_layer *layer)
 
 nn_status nn_lower(nn_lowering *lowering, const nn_layer *layer)
 {
-    static nn_status (*const lower[NN_LAYER_COUNT])(nn_lowering *, const nn_layer *) = {
-        [NN_LAYER_CONV] = lower_conv,       [NN_LAYER_DENSE] = lower_dense,
-        [NN_LAYER_MAXPOOL] = lower_pool,    [NN_LAYER_AVGPOOL] = lower_pool,
-        [NN_LAYER_DROPOUT] = lower_dropout, [NN_LAYER_SOFTMAX] = lower_softmax,
+    static nn_layer_lowering *const lower[NN_LAYER_COUNT] = {
+        [NN_LAYER_CONV] = nn_lower_conv,
+        [NN_LAYER_DENSE] = lower_dense,
+        [NN_LAYER_MAXPOOL] = lower_pool,
+        [NN_LAYER_AVGPOOL] = lower_pool,
+        [NN_LAYER_DROPOUT] = lower_dropout,
+        [NN_LAYER_SOFTMAX] = lower_softmax,
         [NN_LAYER_COST] = lower_cost,
+        [NN_LAYER_BATCHNORM] = lower_batchnorm,
+        [NN_LAYER_ACTIVATION] = nn_lower_activation,
+        [NN_LAYER_ADD] = nn_lower_add,
+        [NN_LAYER_RESIDUAL] = nn_lower_residual,
+        [NN_LAYER_SEPARABLE] = nn_lower_separable,
     };
 
     if ((unsigned)layer->type >= NN_LAYER_COUNT)
         return nn_fail(lowering->error, NN_INVALID, "type", "no such type of layer");
+    if (++lowering->graph->all_layers > NN_MAX_LAYERS)
+        return nn_fail(lowering->error, NN_TOO_LARGE, "", "a network has at most %d layers", NN_MAX_LAYERS);
     return lower[layer->type](lowering, layer);
 }

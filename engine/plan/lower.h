@@ -10,11 +10,19 @@ typedef struct {
     const nn_kernels *kernels;
     size_t memory_limit;
     int last;               /* the node that the next one reads */
-    char path[NN_MAX_NAME]; /* what its tensors' names begin with: "3" */
+    char path[NN_MAX_NAME]; /* what its tensors' names begin with: "3", "3.layers.1" */
+    const int *earlier;     /* the outputs of the layers before it in its list */
+    size_t earlier_count;
+    int depth; /* in residual layers */
     nn_error *error;
 } nn_lowering;
 
-NN_MUST_USE nn_status nn_lower(nn_lowering *lowering, const nn_layer *layer);
+typedef nn_status nn_layer_lowering(nn_lowering *lowering, const nn_layer *layer);
+
+/* Any layer; a conv; and just the `activation` of a layer. */
+nn_layer_lowering nn_lower, nn_lower_conv, nn_lower_activation;
+/* The layers that are made of others, or that read an earlier one (composite.c). */
+nn_layer_lowering nn_lower_add, nn_lower_residual, nn_lower_separable;
 
 /* `field` is the one to blame if it is too large. */
 NN_MUST_USE nn_status nn_append_node(nn_lowering *lowering, const nn_node *node, const char *field);

@@ -151,6 +151,8 @@ nn_status nn_plan_bind_memory(nn_plan *plan, const nn_plan_goal *goal, size_t me
     if (!l.buffers)
         return nn_fail_memory(error);
     find_lifetimes(&l, goal);
+    for (size_t i = 0; i < plan->step_count * PER_STEP; i++)
+        plan->steps[i / PER_STEP].bytes += l.buffers[i].bytes;
     nn_status status = nn_arena_pack(l.buffers, count, &plan->bytes, error);
     if (status == NN_OK)
         status = make_arena(&l, memory_limit, error);

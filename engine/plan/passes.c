@@ -82,9 +82,7 @@ static nn_node node_at(const nn_graph *graph, size_t index)
     if (index > graph->node_count)
         return nn_graph_loss_node(graph);
 
-    nn_node output = nn_node_after(graph, &nn_op_output, nn_graph_output(graph));
-    output.layer = NN_NONE;
-    return output;
+    return nn_node_after(graph, &nn_op_output, nn_graph_output(graph));
 }
 
 static void fuse_nodes(nn_plan *plan, note *notes, const nn_graph *graph, size_t count, bool train)
@@ -101,12 +99,12 @@ static void fuse_nodes(nn_plan *plan, note *notes, const nn_graph *graph, size_t
     }
 }
 
-static nn_param *param_at(nn_graph *graph, int index)
+static nn_param *param_at(const nn_graph *graph, int index)
 {
     return index == NN_NONE ? NULL : &graph->params.items[index];
 }
 
-static void prepare_step(nn_step *step, size_t index, nn_graph *graph, const nn_plan_goal *goal)
+static void prepare_step(nn_step *step, size_t index, const nn_graph *graph, const nn_plan_goal *goal)
 {
     step->index = index;
     step->batch = goal->batch;
@@ -146,7 +144,7 @@ static void find_gradients(nn_plan *plan, note *notes, bool input_gradients)
     }
 }
 
-nn_status nn_plan_run_passes(nn_plan *plan, nn_graph *graph, const nn_plan_goal *goal, nn_error *error)
+nn_status nn_plan_run_passes(nn_plan *plan, const nn_graph *graph, const nn_plan_goal *goal, nn_error *error)
 {
     const size_t count = graph->node_count + 1 + nn_graph_has_loss(graph);
     note *notes = calloc(count, sizeof *notes);

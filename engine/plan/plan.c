@@ -4,7 +4,7 @@
 
 #include "engine/ops/tail.h"
 
-nn_status nn_plan_make(nn_plan *plan, nn_graph *graph, const nn_plan_goal *goal, size_t memory_limit,
+nn_status nn_plan_make(nn_plan *plan, const nn_graph *graph, const nn_plan_goal *goal, size_t memory_limit,
                        nn_error *error)
 {
     *plan = (nn_plan){.pass.runtime = goal->runtime};
@@ -22,6 +22,12 @@ void nn_plan_free(nn_plan *plan)
     *plan = (nn_plan){0};
 }
 
+static void notify(const nn_plan *plan, size_t step, bool backward)
+{
+    if (plan->pass.observer.notify)
+        plan->pass.observer.notify(plan->pass.observer.context, step, backward);
+}
+
 void nn_plan_forward(nn_plan *plan)
 {
     for (size_t i = 0; i < plan->step_count; i++) {
@@ -33,6 +39,7 @@ void nn_plan_forward(nn_plan *plan)
         op->forward(step, &plan->pass);
         if (op->has_tail)
             nn_tail_forward_end(step, &plan->pass);
+        notify(plan, i, false);
     }
 }
 
@@ -49,5 +56,6 @@ void nn_plan_backward(nn_plan *plan)
         op->backward(step, &plan->pass);
         if (op->has_tail)
             nn_tail_backward_end(step, &plan->pass);
+        notify(plan, i, true);
     }
 }

@@ -19,8 +19,8 @@ typedef struct {
     nn_pass pass; /* its memory stays bound, and the rest is set for each run */
 } nn_plan;
 
-/* Refuses an arena of more than `memory_limit` bytes, leaving its size in `plan->bytes`. */
-NN_MUST_USE nn_status nn_plan_make(nn_plan *plan, nn_graph *graph, const nn_plan_goal *goal,
+/* Refuses an arena of more than `memory_limit` bytes, leaving the steps and every size. */
+NN_MUST_USE nn_status nn_plan_make(nn_plan *plan, const nn_graph *graph, const nn_plan_goal *goal,
                                    size_t memory_limit, nn_error *error);
 void nn_plan_free(nn_plan *plan);
 
@@ -28,7 +28,7 @@ void nn_plan_forward(nn_plan *plan);
 void nn_plan_backward(nn_plan *plan);
 
 /* The two halves of making one. The passes turn nodes into steps; the other finds and binds their memory. */
-NN_MUST_USE nn_status nn_plan_run_passes(nn_plan *plan, nn_graph *graph, const nn_plan_goal *goal,
+NN_MUST_USE nn_status nn_plan_run_passes(nn_plan *plan, const nn_graph *graph, const nn_plan_goal *goal,
                                          nn_error *error);
 NN_MUST_USE nn_status nn_plan_bind_memory(nn_plan *plan, const nn_plan_goal *goal, size_t memory_limit,
                                           nn_error *error);

@@ -95,12 +95,13 @@ static nn_status go_back_to_last_update(nn_model *model, const char *where, nn_e
 static nn_status start_pass(nn_model *model, const nn_batch *batch, bool train, nn_error *error)
 {
     nn_pass *pass = train ? &model->training.pass : &model->inference.pass;
-    nn_status status = nn_batch_check(model, batch, error);
+    const nn_status status = nn_model_reserve(model, train, NULL, error);
 
-    if (status != NN_OK || (status = nn_model_reserve(model, train, NULL, error)) != NN_OK)
+    if (status != NN_OK)
         return status;
     pass->batch = *batch;
     pass->weights_version = model->graph.params.version;
+    pass->observer = model->observer;
     pass->loss = 0;
     pass->diverged = false;
     if (train)
