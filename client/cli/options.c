@@ -47,7 +47,7 @@ static const option_info options[OPT_COUNT] = {
     [OPT_MAX_RATE]     = {"max-rate",     "N",    "requests a second", 1, INT32_MAX, 0},
     [OPT_HEAD]       = {"head",       "HEAD", .help = "an earlier run's head, which the log must still hold"},
     [OPT_URL]        = {"url",        "URL",  .help = "the daemon (default: $SEALNET_URL, with $SEALNET_TOKEN)"},
-    [OPT_STATE_DIR]  = {"state-dir",  "DIR",  .help = "its state folder instead (default: $SEALNET_STATE_DIR)"},
+    [OPT_STATE_DIR]  = {"state-dir",  "DIR",  .help = "its state folder (default: $SEALNET_STATE_DIR); $SEALNET_TOKEN wins over its token"},
     [OPT_JSON]       = {"json",       NULL,   .help = "print one JSON object per line"},
     [OPT_HELP]       = {"help",       NULL,   .help = "print this text"},
 };
@@ -62,7 +62,8 @@ static bool has(option_set set, int id)
 
 static option_set accepted(const command *cmd)
 {
-    return cmd->required | cmd->one_of | cmd->optional | OPT(JSON) | OPT(HELP);
+    return cmd->required | cmd->required_without_session | cmd->one_of | cmd->optional | OPT(JSON) |
+           OPT(HELP);
 }
 
 /* Passes the unit at *end, if there is one. Gives -1 on overflow. */
@@ -124,8 +125,10 @@ static bool check_presence(const arguments *args, const command *cmd)
     if (cmd->one_of && __builtin_popcountll(given & cmd->one_of) != 1)
         return fail("%s needs exactly one of %s", cmd->name,
                     spell(names, sizeof names, cmd->one_of, " and "));
-    if (cmd->required & ~given)
-        return fail("%s needs %s", cmd->name, spell(names, sizeof names, cmd->required & ~given, " and "));
+    option_set missing =
+        (cmd->required | (given & OPT(SESSION) ? 0 : cmd->required_without_session)) & ~given;
+    if (missing)
+        return fail("%s needs %s", cmd->name, spell(names, sizeof names, missing, " and "));
     if (cmd->operand && !args->operand)
         return fail("%s needs its %s", cmd->name, cmd->operand);
     return true;

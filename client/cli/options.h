@@ -58,7 +58,8 @@ typedef struct {
     const char *name;    /* one word, or two */
     const char *operand; /* what its one operand is called, or NULL for none */
     option_set required, one_of, optional;
-    bool (*run)(const arguments *args); /* says why if it fails */
+    option_set required_without_session; /* optional beside --session */
+    bool (*run)(const arguments *args);  /* says why if it fails */
     const char *summary, *details, *example;
 } command;
 

@@ -1,5 +1,6 @@
 #include "client/cli/remote.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "client/cli/files.h"
@@ -13,6 +14,11 @@ bool remote_ok(const remote *daemon, sealnet_status status, const char *what)
     const char *message = sealnet_error_message(daemon->client), *field = sealnet_error_field(daemon->client);
     if (status == SEALNET_NOT_CONFIGURED || status == SEALNET_TRANSPORT)
         return fail("%s", message);
+    const char *token = getenv("SEALNET_TOKEN");
+    if (status == SEALNET_UNAUTHORIZED && token && *token)
+        return fail(
+            "%s (set SEALNET_TOKEN to a valid token; a state folder's is used only while it is unset)",
+            message);
     if (status == SEALNET_UNAUTHORIZED)
         return fail("%s (set SEALNET_TOKEN, or give --state-dir)", message);
     if (*field && !strstr(message, field))
@@ -204,16 +210,32 @@ bool remote_bind(const remote *daemon, dataset *data)
     return dataset_bind(data, &form);
 }
 
+bool remote_check_rows(const remote *daemon, uint64_t rows)
+{
+    const json_t *left = json_object_get(daemon->description, "rows_left");
+    if (!json_is_integer(left) || rows <= (uint64_t)json_integer_value(left))
+        return true;
+    return fail("this run needs %" PRIu64 " rows, but the model's max_rows leaves %" PRIu64
+                "; none were spent",
+                rows, (uint64_t)json_integer_value(left));
+}
+
+bool remote_open_model(remote *daemon, const arguments *args)
+{
+    const char *path = args->text[OPT_MODEL];
+    model_file model = {0};
+    bool ok = remote_connect(daemon, args) &&
+              (path ? model_file_read(&model, path) && remote_load(daemon, &model, NULL)
+                    : remote_attach(daemon, args->text[OPT_SESSION]));
+    model_file_free(&model);
+    return ok;
+}
+
 bool remote_open_with_data(remote *daemon, dataset *data, const arguments *args)
 {
-    const char *model_path = args->text[OPT_MODEL];
-    model_file model = {0};
-    bool ok = dataset_open(data, args->text[OPT_DATA], args->text[OPT_LABELS]) &&
-              remote_connect(daemon, args) &&
-              (model_path ? model_file_read(&model, model_path) && remote_load(daemon, &model, NULL)
-                          : remote_attach(daemon, args->text[OPT_SESSION]));
-    model_file_free(&model);
-    return ok && remote_bind(daemon, data);
+    return dataset_open(data, args->text[OPT_DATA], args->text[OPT_LABELS]) &&
+           remote_open_model(daemon, args) && remote_bind(daemon, data) &&
+           remote_check_rows(daemon, data->inputs.rows);
 }
 
 void remote_close(remote *daemon)

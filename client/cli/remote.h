@@ -45,7 +45,11 @@ int64_t remote_step(const remote *daemon);
 
 /* Checks the data against the session's model, and prepares it for batches. */
 bool remote_bind(const remote *daemon, dataset *data);
-/* Opens --data and --labels, and the model that --model or --session names, and binds them. */
+/* Refuses a run that max_rows would cut short, which would spend the rest and give nothing. */
+bool remote_check_rows(const remote *daemon, uint64_t rows);
+/* Connects, and opens the model that --model or --session names. */
+bool remote_open_model(remote *daemon, const arguments *args);
+/* Also opens --data and --labels, and binds them for one pass over every row. */
 bool remote_open_with_data(remote *daemon, dataset *data, const arguments *args);
 void remote_close(remote *daemon);
 

@@ -79,16 +79,17 @@ static sealnet_status read_state_file(sealnet_client *client, char **out, const 
     return status;
 }
 
-/* Options win over the environment; within each, a value wins over a state folder. *out may be left NULL.
- * Sets *used_folder if it reads one. */
+/* Options win over the environment; within each, a value wins over a state folder. But any token wins over a
+ * folder's, so that no tenant acts as the admin unawares. *out may be left NULL. Sets *used_folder if it
+ * reads one. */
 static sealnet_status look_up(sealnet_client *client, char **out, const char **used_folder,
                               sealnet_option option, const char *variable, const char *state_file)
 {
     const char *value = client->options[option], *folder = client->options[SEALNET_OPT_STATE_DIR];
-    if (!value && !folder) {
+    if (!value && (!folder || option == SEALNET_OPT_TOKEN))
         value = from_environment(variable);
+    if (!folder)
         folder = from_environment("SEALNET_STATE_DIR");
-    }
     if (value)
         return copy_trimmed(client, out, value);
     if (!folder)

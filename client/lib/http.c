@@ -194,11 +194,14 @@ static sealnet_status explain_miss(sealnet_client *client, CURLcode outcome, boo
     else if (outcome == CURLE_COULDNT_CONNECT)
         client->miss = SN_MISS_UNSENT;
 
+    bool hung_up = outcome == CURLE_RECV_ERROR || outcome == CURLE_SEND_ERROR || outcome == CURLE_GOT_NOTHING;
+    bool not_http = outcome == CURLE_UNSUPPORTED_PROTOCOL || outcome == CURLE_WEIRD_SERVER_REPLY;
     if (outcome == CURLE_ABORTED_BY_CALLBACK)
         detail = "The connection was lost";
-    else if (endpoint->is_tls &&
-             (outcome == CURLE_RECV_ERROR || outcome == CURLE_SEND_ERROR || outcome == CURLE_GOT_NOTHING))
+    else if (endpoint->is_tls && hung_up)
         advice = "; if it asks for a client certificate, check SEALNET_CLIENT_CERT";
+    else if (!endpoint->is_tls && (hung_up || not_http))
+        advice = "; if it serves TLS, use https://";
     return sn_client_fail(client, SEALNET_TRANSPORT, code, NULL, "no reply from the daemon at %s: %s%s",
                           endpoint->url, detail, advice);
 }

@@ -28,6 +28,64 @@ static void a_token_works_until_it_is_revoked(void **state)
     expect_refusal("sealnet keys revoke ../sessions", "not an id");
 }
 
+static void a_train_token_trains_a_session_but_does_not_save_it(void **state)
+{
+    (void)state;
+    run("sealnet sessions load m.age >id\n"
+        "sealnet tokens create --session $(<id) --scope train --json | jq -r .token >token");
+    const outcome *result =
+        expect_exit(1, "SEALNET_TOKEN=$(<token) sealnet train --session $(<id)" SAMPLE_DATA "--out refused");
+    assert_contains(result->err, "leave out --out");
+    run("SEALNET_TOKEN=$(<token) sealnet train --session $(<id)" SAMPLE_DATA "--seed 1 --json |\n"
+        "  jq -se '.[-1] | .step == 14 and .model == null'");
+    test_daemon_crash(*state);
+    test_daemon_restart(*state);
+    run(HELPERS "sealnet train --session $(<id)" SAMPLE_DATA "--seed 1 --out in-place.age\n"
+                "sealnet train --model m.age" SAMPLE_DATA "--seed 1 --epochs 2 --out loaded.age\n"
+                "weights in-place.age >a; weights loaded.age >b; cmp a b; sealnet sessions delete $(<id)");
+    assert_contains(expect_exit(2, "sealnet train --model m.age" SAMPLE_DATA)->err, "needs --out");
+    assert_nothing_left_behind();
+}
+
+static void a_tenants_token_wins_over_the_state_folders(void **state)
+{
+    (void)state;
+    run("sealnet keys create tenant --json >key");
+    expect_exit(1, "SEALNET_TOKEN=$(jq -r .token key) sealnet keys --state-dir state");
+    run("SEALNET_TOKEN=$(jq -r .token key) sealnet info --state-dir state; sealnet keys revoke $(jq -r .id "
+        "key)");
+    expect_refusal("SEALNET_TOKEN=$(jq -r .token key) sealnet info --state-dir state",
+                   "only while it is unset");
+}
+
+static void a_run_that_max_rows_would_cut_short_spends_none(void **state)
+{
+    (void)state;
+    run("limit() { jq \".policy = {profile: \\\"open\\\", max_rows: $1}\" net.json; }\n"
+        "limit 199 >199.json; limit 200 >200.json\n"
+        "sealnet train --network 199.json" SAMPLE_DATA "--out 99.age\n"
+        "sealnet train --network 200.json" SAMPLE_DATA "--out 100.age");
+    static const char *const commands[] = {"sealnet predict --model 99.age --data x.idx",
+                                           "sealnet evaluate --model 99.age" SAMPLE_DATA,
+                                           "sealnet train --model 99.age" SAMPLE_DATA "--out refused",
+                                           "sealnet predict --model 99.age --data x.idx --out refused"};
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        expect_refusal(commands[i], "needs 100 rows, but the model's max_rows leaves 99;");
+    expect_refusal("sealnet train --network 199.json" SAMPLE_DATA "--epochs 2 --out refused",
+                   "needs 200 rows, but the model's max_rows leaves 199;");
+    run("sealnet train --model 100.age" SAMPLE_DATA "--out 0.age");
+    /* Only the steps before the schedule's end count. */
+    run("jq '.network.schedule = {type: \"cosine\", steps: 13}' 199.json >short.json\n"
+        "sealnet train --network short.json" SAMPLE_DATA
+        "--epochs 9 --out 3.age --json | jq -se '.[-1].rows == 196'");
+}
+
+static void whoami_without_a_key_suggests_keygen(void **state)
+{
+    (void)state;
+    expect_refusal("XDG_CONFIG_HOME=$PWD/empty sealnet whoami", "sealnet keygen");
+}
+
 static void replaced_layers_survive_a_crash_after_a_checkpoint(void **state)
 {
     run("sealnet sessions load m.age >id; echo '[{\"type\": \"dense\", \"outputs\": 3}, {\"type\": "
@@ -121,6 +179,7 @@ static void the_first_bad_entry_is_named(void **state)
         result = audit_changed(1, cases[i][0], cases[i][1]);
         assert_contains(result->err, cases[i][2]);
         assert_null(strstr(result->out, "verified"));
+        assert_int_equal(strstr(result->err, "a restore from a backup") != NULL, *cases[i][1] != '\0');
     }
 }
 
@@ -128,6 +187,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_token_works_until_it_is_revoked),
+        cmocka_unit_test(a_train_token_trains_a_session_but_does_not_save_it),
+        cmocka_unit_test(a_tenants_token_wins_over_the_state_folders),
+        cmocka_unit_test(a_run_that_max_rows_would_cut_short_spends_none),
+        cmocka_unit_test(whoami_without_a_key_suggests_keygen),
         cmocka_unit_test(replaced_layers_survive_a_crash_after_a_checkpoint),
         cmocka_unit_test(a_key_has_its_quota_and_its_name_stays_text),
         cmocka_unit_test(a_rate_limit_only_slows_a_command),

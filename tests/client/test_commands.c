@@ -119,7 +119,8 @@ static void the_daemon_is_found_in_each_way(void **state)
     assert_contains(run("sealnet info")->out, "recipient    age1");
     run("unset SEALNET_STATE_DIR; sealnet info --state-dir state --json | jq -e .version");
     run("unset SEALNET_STATE_DIR; SEALNET_TOKEN=%s sealnet info --url %s/", daemon->token, daemon->url);
-    run("SEALNET_TOKEN=wrong sealnet info --state-dir state");
+    run("SEALNET_URL=wrong SEALNET_TOKEN= sealnet info --state-dir state");
+    expect_refusal("SEALNET_TOKEN=wrong sealnet info --state-dir state", "only while it is unset");
     expect_refusal("SEALNET_TOKEN=wrong sealnet info", "set SEALNET_TOKEN");
     expect_refusal("unset SEALNET_STATE_DIR; sealnet info", "no daemon is named");
     expect_refusal("SEALNET_RETRIES=0 sealnet info --state-dir nowhere", "cannot read nowhere/endpoint");

@@ -54,6 +54,8 @@ static void only_safe_calls_are_repeated(void **state)
         {REFUSAL("429 Too Many", "rate", "Retry-After: 99999999999999999999\r\n"), READ, SEALNET_TOO_MANY},
         {REFUSAL("429 Too Many", "rate", "Retry-After: Fri, 01 Jan 2100 00:00:00 GMT\r\n"), READ,
          SEALNET_TOO_MANY},
+        {REFUSAL("429 Too Many", "session_quota", "Retry-After: 0\r\n"), READ, SEALNET_TOO_MANY},
+        {REFUSAL("429 Too Many", "too_many_tokens", "Retry-After: 0\r\n"), READ, SEALNET_TOO_MANY},
         {BUSY, RAW, SEALNET_UNAVAILABLE},
         {DIED, GUARDED_STEP, SEALNET_UNAVAILABLE},
         {DIED, READ, SEALNET_UNAVAILABLE},

@@ -46,6 +46,7 @@ static void a_self_made_certificate_is_trusted_by_its_pin(void **state)
     run(TRAIN_SAMPLE "--out m.age --state-dir %s", secure->state_dir);
     call_with("SEALNET_PIN=$(<$d/tls.pin)", NULL);
     call_with("", "cannot trust https://");
+    call_with("SEALNET_URL=${SEALNET_URL/https/http}", "if it serves TLS, use https://");
     call_with("SEALNET_PIN=" WRONG_PIN, "cannot trust");
     call_with("SEALNET_PIN=$d/tls.pin", "starts with sha256//");
     call_with("SEALNET_CA=missing", "cannot read missing");

@@ -73,6 +73,13 @@ static bool fail_at(int64_t seq, const char *problem)
     return fail("the audit log is broken: entry %" PRId64 " %s", seq, problem);
 }
 
+static bool fail_without_earlier_head(int64_t seq, const char *problem)
+{
+    fail_at(seq, problem);
+    return fail(
+        "a restore from a backup older than --head looks the same: ask the operator whether there was one");
+}
+
 static bool contradicts(const log_head *head, const log_head *verified)
 {
     return head->seq == verified->seq && strcmp(head->hash, verified->hash) != 0;
@@ -93,7 +100,8 @@ static bool take_entry(audit *log, json_t *json)
     if (strcmp(verified->hash, hash) != 0)
         return fail_at(seq, "does not match its hash");
     if (contradicts(&log->earlier, verified))
-        return fail_at(seq, "is not the one in --head, so it or an earlier one was rewritten");
+        return fail_without_earlier_head(seq,
+                                         "is not the one in --head, so it or an earlier one was rewritten");
     if (contradicts(&log->claimed, verified))
         return fail_at(seq, "is not the head that the daemon names");
     if (log->json)
@@ -132,7 +140,8 @@ static bool read_log(audit *log, const remote *daemon)
         json_decref(page);
     } while (ok && log->verified.seq < log->claimed.seq);
     if (ok && log->verified.seq < log->earlier.seq)
-        return fail_at(log->verified.seq + 1, "is missing: the log ends before --head, so it was cut short");
+        return fail_without_earlier_head(log->verified.seq + 1,
+                                         "is missing: the log ends before --head, so it was cut short");
     return ok;
 }
 

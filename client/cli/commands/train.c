@@ -78,6 +78,12 @@ static bool start_from_network(training *run)
     return remote_create(&run->daemon, &run->file);
 }
 
+/* What the user calls the model that is trained further. */
+static const char *source_name(const training *run)
+{
+    return run->args->text[run->args->text[OPT_SESSION] ? OPT_SESSION : OPT_MODEL];
+}
+
 /* No caller can add an owner to a sealed model, so one who asks to be its owner must be so already. */
 static bool check_owners(training *run)
 {
@@ -86,10 +92,10 @@ static bool check_owners(training *run)
     if (given[OPT_OWNER])
         return owner_key_read(&run->key, given[OPT_OWNER]) &&
                (policy_lists_recipient(policy, run->key.recipient) ||
-                fail("%s is not sealed to %s, and only its owners can add one", given[OPT_MODEL],
+                fail("%s is not sealed to %s, and only its owners can add one", source_name(run),
                      given[OPT_OWNER]));
-    if (!given[OPT_NO_OWNER] && !json_array_size(json_object_get(policy, "recipients")))
-        note("warning: %s has no owner, so only this daemon will open the result", given[OPT_MODEL]);
+    if (given[OPT_OUT] && !given[OPT_NO_OWNER] && !json_array_size(json_object_get(policy, "recipients")))
+        note("warning: %s has no owner, so only this daemon will open the result", source_name(run));
     return true;
 }
 
@@ -105,33 +111,69 @@ static bool start_from_model(training *run)
     return ok;
 }
 
+/* Only a trial shows whether the token may save, and it must come before any row is spent. */
+static bool check_may_save(const remote *daemon)
+{
+    sealnet_status status = sealnet_save_model(daemon->session, NULL);
+    return remote_ok(daemon, status,
+                     status == SEALNET_FORBIDDEN ? "this token may not save, so leave out --out"
+                                                 : "cannot seal the model");
+}
+
+static bool start_from_session(training *run)
+{
+    interrupt_defer();
+    return remote_attach(&run->daemon, run->args->text[OPT_SESSION]) &&
+           (!run->args->text[OPT_OUT] || check_may_save(&run->daemon)) && check_owners(run);
+}
+
+static bool start(training *run)
+{
+    if (run->args->text[OPT_SESSION])
+        return start_from_session(run);
+    return run->args->text[OPT_MODEL] ? start_from_model(run) : start_from_network(run);
+}
+
+static bool check_output(const training *run)
+{
+    const char *const *given = run->args->text;
+    const char *inputs[] = {given[OPT_NETWORK], given[OPT_DATA], given[OPT_LABELS], run->key.path};
+    return !given[OPT_OUT] || output_check(given[OPT_OUT], inputs, sizeof inputs / sizeof *inputs);
+}
+
 /* The output is checked twice, since the default key may be made in between. */
 static bool prepare(training *run)
 {
     const char *const *given = run->args->text;
-    const char *inputs[] = {given[OPT_NETWORK], given[OPT_DATA], given[OPT_LABELS], run->key.path};
-    size_t input_count = sizeof inputs / sizeof *inputs;
     if (given[OPT_OWNER] && given[OPT_NO_OWNER])
         return fail("--owner and --no-owner exclude each other");
     owner_key_locate(&run->key, given[OPT_OWNER]);
-    return output_check(given[OPT_OUT], inputs, input_count) &&
-           (given[OPT_MODEL] || network_file_read(&run->file, given[OPT_NETWORK])) &&
+    return check_output(run) && (!given[OPT_NETWORK] || network_file_read(&run->file, given[OPT_NETWORK])) &&
            dataset_open(&run->data, given[OPT_DATA], given[OPT_LABELS]) &&
-           remote_connect(&run->daemon, run->args) &&
-           (given[OPT_MODEL] ? start_from_model(run) : start_from_network(run)) &&
-           remote_bind(&run->daemon, &run->data) && output_check(given[OPT_OUT], inputs, input_count);
+           remote_connect(&run->daemon, run->args) && start(run) && remote_bind(&run->daemon, &run->data) &&
+           check_output(run);
 }
 
 static bool fail_ended_schedule(const training *run, uint64_t end)
 {
+    const char *session = run->args->text[OPT_SESSION];
     note("the model's schedule ended at step %" PRIu64
          ", so its learning rate is 0. Its owner can give it a fresh "
          "optimiser and schedule, with the recipient that 'sealnet info' prints:",
          end);
-    note("  sealnet unseal %s --out plain.safetensors", run->args->text[OPT_MODEL]);
+    if (session)
+        note("  sealnet sessions save %s --out saved.age", session);
+    note("  sealnet unseal %s --out plain.safetensors", session ? "saved.age" : run->args->text[OPT_MODEL]);
     note("  sealnet seal --model plain.safetensors --fresh --to RECIPIENT --out fresh.age");
     return fail(
         "then train fresh.age. --optimizer and --schedule change their figures; see 'sealnet seal --help'");
+}
+
+/* The rows in `steps` steps from the start of an epoch. */
+static uint64_t rows_in_steps(const training *run, uint64_t steps)
+{
+    uint64_t batch = run->data.form.batch, per_epoch = steps_per_epoch(run, batch);
+    return steps / per_epoch * run->data.inputs.rows + steps % per_epoch * batch;
 }
 
 /* Steps past the end of a schedule would learn nothing, so the run stops there. */
@@ -149,6 +191,10 @@ static bool plan_steps(training *run)
         steps = end - run->first_step;
         note("the schedule ends at step %" PRIu64 ", so this run stops after %" PRIu64 " steps", end, steps);
     }
+    uint64_t into_epoch = run->first_step % per_epoch;
+    if (!remote_check_rows(&run->daemon,
+                           rows_in_steps(run, into_epoch + steps) - rows_in_steps(run, into_epoch)))
+        return false;
     run->meter = progress_start(steps, per_epoch, run->args->text[OPT_JSON] != NULL);
     return true;
 }
@@ -158,6 +204,11 @@ static void keep_session(training *run, const char *condition)
 {
     const char *id = sealnet_session_id(run->daemon.session);
     run->daemon.owns_session = false;
+    if (run->args->text[OPT_SESSION]) {
+        note("nothing was saved. Session %s stays on the daemon%s:", id, condition);
+        note("  sealnet train --session %s carries on", id);
+        return;
+    }
     note("%s is unchanged. Session %s stays on the daemon%s:", run->args->text[OPT_OUT], id, condition);
     note("  sealnet sessions save %s --out FILE, from which 'sealnet train --model FILE' carries on", id);
     note("  sealnet sessions delete %s", id);
@@ -165,7 +216,8 @@ static void keep_session(training *run, const char *condition)
 
 static bool fail_lost_steps(training *run)
 {
-    note("the session is no longer at step %" PRIu64 ", as happens when the daemon crashes and starts again",
+    note("the session is no longer at step %" PRIu64
+         ", as happens when the daemon crashes and starts again, or another caller trains it",
          run->first_step + run->meter.done);
     keep_session(run, ", as at its last checkpoint");
     return false;
@@ -242,6 +294,9 @@ static bool save(training *run)
     int64_t step = remote_step(&run->daemon);
     if (step >= 0 && (uint64_t)step != run->first_step + run->meter.done)
         return fail_lost_steps(run);
+    if (!run->args->text[OPT_OUT])
+        return remote_ok(&run->daemon, sealnet_checkpoint(run->daemon.session, NULL),
+                         "the session is trained, but has no new checkpoint");
     choose_output(run);
     if (step >= 0 ? remote_save(&run->daemon, run->saved_as)
                   : fail("cannot save: %s", sealnet_error_message(run->daemon.client)))
@@ -256,13 +311,14 @@ static void print_summary(const training *run)
     const char *path = run->saved_as;
     bool stopped = meter->done < meter->steps;
     if (meter->style != PROGRESS_JSON) {
-        printf("%s %" PRIu64 " steps (%" PRIu64 " rows) in %.1f s; saved %s\n",
-               stopped ? "stopped after" : "trained", meter->done, meter->rows, meter->seconds, path);
+        printf("%s %" PRIu64 " steps (%" PRIu64 " rows) in %.1f s; %s %s\n",
+               stopped ? "stopped after" : "trained", meter->done, meter->rows, meter->seconds,
+               *path ? "saved" : "kept in session", *path ? path : run->args->text[OPT_SESSION]);
         return;
     }
     json_t *summary = progress_to_json(meter, stopped ? "interrupted" : "done");
     json_object_set_new(summary, "step", json_integer((json_int_t)(run->first_step + meter->done)));
-    json_object_set_new(summary, "model", json_path(path));
+    json_object_set_new(summary, "model", *path ? json_path(path) : json_null());
     print_json(stdout, summary);
 }
 
@@ -281,12 +337,14 @@ static bool train(const arguments *args)
 
 const command train_command = {
     .name = "train",
-    .one_of = OPT(NETWORK) | OPT(MODEL),
-    .required = OPT(DATA) | OPT(LABELS) | OPT(OUT),
+    .one_of = OPT(NETWORK) | OPT(MODEL) | OPT(SESSION),
+    .required = OPT(DATA) | OPT(LABELS),
+    .required_without_session = OPT(OUT),
     .optional = OPT(EPOCHS) | OPT(SEED) | OPT(NO_SHUFFLE) | OPT(OWNER) | OPT(NO_OWNER) | DAEMON_OPTIONS,
     .run = train,
     .summary = "Train a network and save it as a sealed model",
-    .details = "A cosine or poly schedule with no `steps` gets the length of the run.\n"
+    .details = "--out is needed, except with --session, which trains a session in place.\n"
+               "A cosine or poly schedule with no `steps` gets the length of the run.\n"
                "Ctrl-C saves what has been trained; --model carries on from there.\n"
                "A new model also opens with your owner key, which is made on first use.\n",
     .example = "--network lenet.json --data images.gz --labels labels.gz --epochs 2 --out lenet.age",

@@ -69,7 +69,8 @@ bool owner_key_read(owner_key *key, const char *given)
     if (!locate(key, given))
         return false;
     if (!given && access(key->path, F_OK) != 0)
-        return fail("there is no owner key at %s; name yours with --owner", key->path);
+        return fail("there is no owner key at %s; name yours with --owner, or make one with 'sealnet keygen'",
+                    key->path);
     bool ok = read_text_file(&text, key->path, MAX_KEY_FILE);
     sn_buffer_append(&text, "", 1);
     ok = ok && (!text.failed || fail_memory()) && parse_identities(key, (char *)text.data);
