@@ -16,6 +16,7 @@ static const command *const commands[] = {
     &train_command,
     &evaluate_command,
     &predict_command,
+    &plan_command,
     &keygen_command,
     &whoami_command,
     &seal_command,

@@ -46,6 +46,8 @@ static const option_info options[OPT_COUNT] = {
                           1, (INT64_C(1) << 53) - 1, 0},
     [OPT_MAX_RATE]     = {"max-rate",     "N",    "requests a second", 1, INT32_MAX, 0},
     [OPT_HEAD]       = {"head",       "HEAD", .help = "an earlier run's head, which the log must still hold"},
+    [OPT_INFERENCE]  = {"inference",  NULL,   .help = "the plan for prediction, in place of that for training"},
+    [OPT_DOT]        = {"dot",        "FILE", .help = "also write the graph, for Graphviz"},
     [OPT_URL]        = {"url",        "URL",  .help = "the daemon (default: $SEALNET_URL, with $SEALNET_TOKEN)"},
     [OPT_STATE_DIR]  = {"state-dir",  "DIR",  .help = "its state folder (default: $SEALNET_STATE_DIR); $SEALNET_TOKEN wins over its token"},
     [OPT_JSON]       = {"json",       NULL,   .help = "print one JSON object per line"},

@@ -33,6 +33,8 @@ typedef enum {
     OPT_MAX_MEMORY,
     OPT_MAX_RATE,
     OPT_HEAD,
+    OPT_INFERENCE,
+    OPT_DOT,
     OPT_URL,
     OPT_STATE_DIR,
     OPT_JSON,

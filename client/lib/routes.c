@@ -235,6 +235,11 @@ sealnet_status sealnet_workspace(sealnet_session *session, sealnet_reply **reply
     return run_on_session(session, SN_CMD_WORKSPACE, json_body(NULL), reply);
 }
 
+sealnet_status sealnet_plan(sealnet_session *session, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_PLAN, no_body, reply);
+}
+
 sealnet_status sealnet_set_weights(sealnet_session *session, const sealnet_request *request,
                                    sealnet_reply **reply)
 {

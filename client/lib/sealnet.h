@@ -170,6 +170,8 @@ SEALNET_API sealnet_status sealnet_add_layer(sealnet_session *session, const cha
                                              sealnet_reply **reply);
 /* POST S/workspace */
 SEALNET_API sealnet_status sealnet_workspace(sealnet_session *session, sealnet_reply **reply);
+/* GET S/plan */
+SEALNET_API sealnet_status sealnet_plan(sealnet_session *session, sealnet_reply **reply);
 /* PUT S/weights */
 SEALNET_API sealnet_status sealnet_set_weights(sealnet_session *session, const sealnet_request *request,
                                                sealnet_reply **reply);
