@@ -63,7 +63,11 @@ static void compare_structure(ref_model *reference, const nn_model *model)
 lockstep *lockstep_new(const net_spec *spec, uint64_t seed)
 {
     lockstep *run = check_alloc(1, sizeof *run);
-    *run = (lockstep){.rng = {seed}, .input_low = -1, .input_high = 1, .tolerance = TOLERANCE};
+    *run = (lockstep){.rng = {seed},
+                      .input_low = -1,
+                      .input_high = 1,
+                      .tolerance = TOLERANCE,
+                      .clear_margin = CLEAR_MARGIN};
     run->reference = ref_new(spec, &run->rng);
     for (size_t r = 0; r < runtime_count; r++) {
         run->models[r] = model_of(spec, runtimes[r]);
@@ -159,6 +163,14 @@ static void draw_targets(lockstep *run, size_t rows, float *truth, int32_t *labe
     }
 }
 
+static void repeat_rows(lockstep *run, float *input, size_t rows)
+{
+    size_t size = input_size(run);
+    for (size_t row = run->distinct_rows; row < rows; row++)
+        memcpy(input + row * size, input + rng_next(&run->rng) % run->distinct_rows * size,
+               size * sizeof *input);
+}
+
 void lockstep_forward(lockstep *run, size_t rows, bool train)
 {
     ref_pass *pass = train ? &run->training : &run->inference;
@@ -172,9 +184,11 @@ void lockstep_forward(lockstep *run, size_t rows, bool train)
             check_fail("no batch stays clear of every kink: make this case smaller or smoother");
         }
         rng_floats(&run->rng, input, rows * input_size(run), run->input_low, run->input_high);
+        if (train && run->distinct_rows)
+            repeat_rows(run, input, rows);
         draw_targets(run, rows, truth, labels);
         ref_forward(pass, run->reference, input, truth, rows, train);
-    } while (train && pass->margin < CLEAR_MARGIN);
+    } while (train && pass->margin < run->clear_margin);
 
     nn_batch batch = {.rows = rows, .input = input};
     if (run->reference->has_loss) {
@@ -251,8 +265,18 @@ void lockstep_step(lockstep *run, size_t rows)
     lockstep_update(run, NULL);
 }
 
+bool thinned_out(void)
+{
+    static long asked;
+    const char *text = getenv("TEST_THIN");
+    long every = text ? strtol(text, NULL, 10) : 1;
+    return every > 1 && asked++ % every != 0;
+}
+
 void assert_matches_reference(net_spec spec)
 {
+    if (thinned_out())
+        return;
     size_t batch = spec.network.settings.batch;
     lockstep *run = lockstep_new(&spec, nn_shape_size(spec.network.input) + spec.layers[0].outputs);
     lockstep_forward(run, batch, true);

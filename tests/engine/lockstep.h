@@ -17,7 +17,9 @@ typedef struct {
     /* Tests may change these. */
     float input_low, input_high; /* -1 and 1 */
     double tolerance;            /* a share of each array's largest magnitude */
-    bool use_labels;             /* rather than dense truth */
+    double clear_margin;         /* the least margin of a training batch: see ref_pass */
+    size_t distinct_rows; /* if not 0, a training batch repeats so many inputs, and so meets fewer kinks */
+    bool use_labels;      /* rather than dense truth */
 } lockstep;
 
 lockstep *lockstep_new(const net_spec *spec, uint64_t seed);
@@ -39,5 +41,7 @@ void lockstep_step(lockstep *run, size_t rows);
 
 /* The usual trial: a full batch and a shorter one accumulated, an update, then inference. */
 void assert_matches_reference(net_spec spec);
+/* Whether TEST_THIN leaves out this network of a sweep. assert_matches_reference asks for itself. */
+bool thinned_out(void);
 
 #endif

@@ -9,13 +9,33 @@
 typedef struct {
     ref_model *model;
     test_rng *rng;
-    size_t index; /* of the layer being lowered */
+    size_t *latest;           /* the value that the next node reads */
+    char prefix[NN_MAX_NAME]; /* of its tensors' names: "3.layers.1." */
 } builder;
+
+static void join(char out[NN_MAX_NAME], const char *prefix, const char *name, const char *suffix)
+{
+    if (snprintf(out, NN_MAX_NAME, "%s%s%s", prefix, name, suffix) >= NN_MAX_NAME)
+        check_fail("a name under %s is too long", prefix);
+}
+
+static builder within(const builder *b, const char *name)
+{
+    builder inner = *b;
+    join(inner.prefix, b->prefix, name, ".");
+    return inner;
+}
+
+static nn_shape latest_shape(const builder *b)
+{
+    return b->model->shapes[*b->latest];
+}
 
 static ref_tensor *add_tensor(const builder *b, const char *name, nn_tensor_info info, float low, float high)
 {
+    assert_true(b->model->tensor_count < REF_MAX_TENSORS);
     ref_tensor *tensor = &b->model->tensors[b->model->tensor_count++];
-    snprintf(info.name, sizeof info.name, "%zu.%s", b->index, name);
+    join(info.name, b->prefix, name, "");
     info.count = 1;
     for (int i = 0; i < info.rank; i++)
         info.count *= info.shape[i];
@@ -37,21 +57,23 @@ static nn_tensor_info per_channel(const ref_node *node, bool trainable)
 static ref_node *add_node(const builder *b, const ref_op *op, const nn_layer *layer, nn_shape out)
 {
     ref_model *model = b->model;
+    assert_true(model->node_count < REF_MAX_NODES);
     size_t at = model->node_count++;
     model->nodes[at] =
-        (ref_node){.op = op, .layer = *layer, .inputs = {at}, .in = model->shapes[at], .out = out};
+        (ref_node){.op = op, .layer = *layer, .inputs = {*b->latest}, .in = latest_shape(b), .out = out};
     model->shapes[at + 1] = out;
+    *b->latest = at + 1;
     return &model->nodes[at];
 }
 
 static void lower_batchnorm(const builder *b, nn_layer layer)
 {
     layer.batchnorm.frozen |= layer.frozen;
-    ref_node *node = add_node(b, &ref_batchnorm, &layer, ref_output_shape(b->model));
-    node->weight = add_tensor(b, "bn.weight", per_channel(node, !layer.batchnorm.frozen), 0.5f, 1.5f);
-    node->bias = add_tensor(b, "bn.bias", per_channel(node, !layer.batchnorm.frozen), -0.5f, 0.5f);
-    node->mean = add_tensor(b, "bn.running_mean", per_channel(node, false), -0.5f, 0.5f);
-    node->variance = add_tensor(b, "bn.running_var", per_channel(node, false), 0.5f, 1.5f);
+    ref_node *node = add_node(b, &ref_batchnorm, &layer, latest_shape(b));
+    node->weight = add_tensor(b, "weight", per_channel(node, !layer.batchnorm.frozen), 0.5f, 1.5f);
+    node->bias = add_tensor(b, "bias", per_channel(node, !layer.batchnorm.frozen), -0.5f, 0.5f);
+    node->mean = add_tensor(b, "running_mean", per_channel(node, false), -0.5f, 0.5f);
+    node->variance = add_tensor(b, "running_var", per_channel(node, false), 0.5f, 1.5f);
     /* A negative scale turns a pool's maximum into its minimum, which a fused kernel must notice. */
     for (int c = 1; c < node->out.c; c += 3)
         node->weight->slot[NN_VALUES][c] *= -1;
@@ -68,7 +90,8 @@ static void lower_linear(const builder *b, const ref_op *op, const nn_layer *lay
     weight.trainable = !layer->frozen;
     add_node(b, op, layer, out)->weight = add_tensor(b, "weight", weight, -reach, reach);
     if (layer->has_batchnorm) {
-        lower_batchnorm(b, *layer);
+        builder norm = within(b, "bn");
+        lower_batchnorm(&norm, *layer);
     } else if (layer->bias) {
         ref_node *node = add_node(b, &ref_bias, layer, out);
         node->bias = add_tensor(b, "bias", per_channel(node, !layer->frozen), -0.5f, 0.5f);
@@ -95,17 +118,75 @@ static void lower_pool(const builder *b, const ref_op *op, nn_layer layer, nn_sh
     add_node(b, op, &layer, global ? flat(in.c) : slide(window, in, in.c));
 }
 
-static void lower(const builder *b, const nn_layer *layer)
+static void lower_conv(const builder *b, const nn_layer *layer)
+{
+    nn_shape in = latest_shape(b);
+    const int *size = layer->window.size;
+    lower_linear(
+        b, &ref_conv, layer, slide(&layer->window, in, layer->outputs),
+        (nn_tensor_info){.rank = 4, .shape = {layer->outputs, in.c / layer->groups, size[0], size[1]}});
+}
+
+static void lower_separable(const builder *b, const nn_layer *layer)
+{
+    builder first = within(b, "depthwise"), second = within(b, "pointwise");
+    nn_layer half = *layer;
+    half.bias = true;
+    half.window.dilation[0] = half.window.dilation[1] = 1;
+    half.outputs = half.groups = latest_shape(b).c;
+    lower_conv(&first, &half);
+    half.window = conv(1, 1).window;
+    half.outputs = layer->outputs;
+    half.groups = 1;
+    lower_conv(&second, &half);
+}
+
+/* Adds an earlier value to the latest. */
+static void lower_sum(const builder *b, const nn_layer *layer, size_t other)
+{
+    add_node(b, &ref_add, layer, latest_shape(b))->inputs[1] = other;
+    add_node(b, &ref_activate, layer, latest_shape(b));
+}
+
+static void lower_list(const builder *outer, nn_layer_list list, bool frozen, size_t *outputs);
+
+static void lower_residual(const builder *b, const nn_layer *layer)
+{
+    builder body = within(b, "layers"), shortcut = within(b, "shortcut");
+    size_t input = *b->latest, outputs[SPEC_MAX_LAYERS];
+    lower_list(&shortcut, layer->shortcut, layer->frozen, outputs);
+    size_t other = *b->latest;
+    *b->latest = input;
+    lower_list(&body, layer->layers, layer->frozen, outputs);
+    lower_sum(b, layer, other);
+}
+
+/* `earlier` has the values that the `index` layers before it in its list gave. */
+static void lower(const builder *b, const nn_layer *layer, const size_t *earlier, int index)
 {
     ref_model *model = b->model;
-    nn_shape in = ref_output_shape(model);
-    const int *size = layer->window.size;
+    nn_shape in = latest_shape(b);
     model->has_loss = layer->type == NN_LAYER_SOFTMAX || layer->type == NN_LAYER_COST;
     switch (layer->type) {
     case NN_LAYER_CONV:
-        lower_linear(
-            b, &ref_conv, layer, slide(&layer->window, in, layer->outputs),
-            (nn_tensor_info){.rank = 4, .shape = {layer->outputs, in.c / layer->groups, size[0], size[1]}});
+        lower_conv(b, layer);
+        break;
+    case NN_LAYER_SEPARABLE:
+        lower_separable(b, layer);
+        break;
+    case NN_LAYER_BATCHNORM:
+        lower_batchnorm(b, *layer);
+        add_node(b, &ref_activate, layer, in);
+        break;
+    case NN_LAYER_ACTIVATION:
+        add_node(b, &ref_activate, layer, in);
+        break;
+    case NN_LAYER_ADD:
+        lower_sum(b, layer, earlier[layer->from < 0 ? index + layer->from : layer->from]);
+        break;
+    case NN_LAYER_RESIDUAL:
+        lower_residual(b, layer);
+        model->has_loss = false;
         break;
     case NN_LAYER_DENSE:
         lower_linear(b, &ref_dense, layer, flat(layer->outputs),
@@ -131,6 +212,20 @@ static void lower(const builder *b, const nn_layer *layer)
     }
 }
 
+static void lower_list(const builder *outer, nn_layer_list list, bool frozen, size_t *outputs)
+{
+    assert_true(list.count <= SPEC_MAX_LAYERS);
+    for (int i = 0; i < (int)list.count; i++) {
+        char number[16];
+        snprintf(number, sizeof number, "%d", i);
+        builder b = within(outer, number);
+        nn_layer layer = list.items[i];
+        layer.frozen |= frozen;
+        lower(&b, &layer, outputs, i);
+        outputs[i] = *b.latest;
+    }
+}
+
 ref_model *ref_new(const net_spec *spec, test_rng *rng)
 {
     ref_model *model = check_alloc(1, sizeof *model);
@@ -138,10 +233,11 @@ ref_model *ref_new(const net_spec *spec, test_rng *rng)
     model->shapes[0] = spec->network.input;
     model->loss = NN_CROSS_ENTROPY;
     model->loss_scale = 1;
-    for (builder b = {model, rng, 0}; b.index < spec->count; b.index++) {
-        lower(&b, &spec->layers[b.index]);
-        model->layer_shapes[b.index] = ref_output_shape(model);
-    }
+    size_t latest = 0, outputs[SPEC_MAX_LAYERS] = {0};
+    lower_list(&(builder){model, rng, &latest, ""}, (nn_layer_list){spec->layers, spec->count}, false,
+               outputs);
+    for (size_t i = 0; i < spec->count; i++)
+        model->layer_shapes[i] = model->shapes[outputs[i]];
     return model;
 }
 

@@ -7,7 +7,7 @@
 
 #include "tests/engine/spec.h"
 
-enum { REF_MAX_NODES = 4 * SPEC_MAX_LAYERS, REF_MAX_TENSORS = 5 * SPEC_MAX_LAYERS, REF_MAX_INPUTS = 4 };
+enum { REF_MAX_NODES = 256, REF_MAX_TENSORS = 256, REF_MAX_INPUTS = 4 };
 
 typedef struct {
     nn_tensor_info info;
@@ -43,7 +43,7 @@ struct ref_op {
 };
 
 extern const ref_op ref_conv, ref_dense, ref_bias, ref_batchnorm, ref_activate, ref_maxpool, ref_avgpool,
-    ref_softmax;
+    ref_softmax, ref_add;
 
 typedef struct {
     net_spec spec;

@@ -234,7 +234,9 @@ static void activate_forward(const ref_call *call)
     for (size_t i = 0; i < outputs(call); i++) {
         ref_point point = ref_activation(call->node->layer.activation, call->x[0][i]);
         call->y[i] = point.y;
-        lower_margin(call, point.margin);
+        /* An exact 0 comes from an earlier flat stretch, in any precision. */
+        if (call->x[0][i] != 0)
+            lower_margin(call, point.margin);
     }
 }
 
@@ -245,6 +247,24 @@ static void activate_backward(const ref_call *call)
 }
 
 const ref_op ref_activate = {.forward = activate_forward, .backward = activate_backward};
+
+/* ---- Add ---- */
+
+static void add_forward(const ref_call *call)
+{
+    for (size_t i = 0; i < outputs(call); i++)
+        call->y[i] = call->x[0][i] + call->x[1][i];
+}
+
+static void add_backward(const ref_call *call)
+{
+    for (size_t i = 0; i < outputs(call); i++) {
+        call->dx[0][i] += call->dy[i];
+        call->dx[1][i] += call->dy[i];
+    }
+}
+
+const ref_op ref_add = {.forward = add_forward, .backward = add_backward};
 
 /* ---- Pools ---- */
 

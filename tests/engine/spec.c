@@ -17,13 +17,19 @@ void spec_add(net_spec *spec, nn_layer layer)
     spec->layers[spec->count++] = layer;
 }
 
-static void print_layer(const nn_layer *layer)
+static void print_layers(nn_layer_list list, int indent);
+
+static void print_layer(const nn_layer *layer, int indent)
 {
     const nn_window *w = &layer->window;
-    print_error("  %s%s", layer->frozen ? "frozen " : "", nn_layer_names[layer->type]);
+    print_error("%*s%s%s", indent, "", layer->frozen ? "frozen " : "", nn_layer_names[layer->type]);
     if (layer->outputs)
-        print_error(" %d, groups %d, bias %d, batchnorm %d, %s", layer->outputs, layer->groups, layer->bias,
-                    layer->has_batchnorm, nn_activation_names[layer->activation]);
+        print_error(" %d, groups %d, bias %d, batchnorm %d", layer->outputs, layer->groups, layer->bias,
+                    layer->has_batchnorm);
+    if (layer->type == NN_LAYER_ADD)
+        print_error(" from %d", layer->from);
+    if (layer->activation != NN_LINEAR)
+        print_error(", %s", nn_activation_names[layer->activation]);
     if (w->size[0])
         print_error(", size %dx%d, stride %dx%d, dilation %dx%d, padding %d %d %d %d", w->size[0], w->size[1],
                     w->stride[0], w->stride[1], w->dilation[0], w->dilation[1], w->padding[0], w->padding[1],
@@ -33,6 +39,16 @@ static void print_layer(const nn_layer *layer)
     if (layer->type == NN_LAYER_COST)
         print_error(" %s, scale %g", nn_loss_names[layer->loss], layer->scale);
     print_error("\n");
+    print_layers(layer->layers, indent + 4);
+    if (layer->shortcut.count)
+        print_error("%*s  shortcut\n", indent, "");
+    print_layers(layer->shortcut, indent + 4);
+}
+
+static void print_layers(nn_layer_list list, int indent)
+{
+    for (size_t i = 0; i < list.count; i++)
+        print_layer(&list.items[i], indent);
 }
 
 void spec_print(const net_spec *spec)
@@ -41,8 +57,7 @@ void spec_print(const net_spec *spec)
     print_error("input %dx%dx%d, batch %d, %s, input gradients %d\n", network->input.c, network->input.h,
                 network->input.w, network->settings.batch,
                 nn_optimizer_names[network->settings.optimizer.type], !spec->no_input_gradients);
-    for (size_t i = 0; i < spec->count; i++)
-        print_layer(&spec->layers[i]);
+    print_layers((nn_layer_list){spec->layers, spec->count}, 2);
 }
 
 nn_shape image(int c, int h, int w)
@@ -105,6 +120,43 @@ nn_layer cost(nn_loss loss)
     return layer;
 }
 
+nn_layer batchnorm(void)
+{
+    return nn_layer_defaults(NN_LAYER_BATCHNORM);
+}
+
+nn_layer activation(nn_activation kind)
+{
+    return activated(nn_layer_defaults(NN_LAYER_ACTIVATION), kind);
+}
+
+nn_layer add(int from)
+{
+    nn_layer layer = nn_layer_defaults(NN_LAYER_ADD);
+    layer.from = from;
+    return layer;
+}
+
+nn_layer separable(int filters, int size)
+{
+    nn_layer layer = windowed(NN_LAYER_SEPARABLE, size);
+    layer.outputs = filters;
+    return padded(layer, size / 2);
+}
+
+nn_layer depthwise_conv(int channels, int stride)
+{
+    return strided(grouped(conv(channels, 3), channels), stride);
+}
+
+nn_layer residual(nn_layer_list layers, nn_layer_list shortcut)
+{
+    nn_layer layer = nn_layer_defaults(NN_LAYER_RESIDUAL);
+    layer.layers = layers;
+    layer.shortcut = shortcut;
+    return layer;
+}
+
 nn_layer activated(nn_layer layer, nn_activation activation)
 {
     layer.activation = activation;
@@ -115,6 +167,11 @@ nn_layer normalised(nn_layer layer)
 {
     layer.has_batchnorm = true;
     return layer;
+}
+
+nn_layer block(nn_layer layer)
+{
+    return activated(normalised(layer), NN_RELU);
 }
 
 nn_layer frozen(nn_layer layer)

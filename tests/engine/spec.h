@@ -34,10 +34,23 @@ nn_layer avgpool(int size);
 nn_layer dropout(double probability);
 nn_layer softmax(void);
 nn_layer cost(nn_loss loss);
+nn_layer batchnorm(void);
+nn_layer activation(nn_activation kind);
+nn_layer add(int from);
+nn_layer separable(int filters, int size);
+nn_layer depthwise_conv(int channels, int stride);
+
+/* residual(LAYERS(conv(4, 3)), NO_LAYERS). A list lasts as long as the block that it is written in. */
+#define LAYERS(...)                                                                                          \
+    ((nn_layer_list){(nn_layer[]){__VA_ARGS__}, sizeof((nn_layer[]){__VA_ARGS__}) / sizeof(nn_layer)})
+#define NO_LAYERS ((nn_layer_list){NULL, 0})
+nn_layer residual(nn_layer_list layers, nn_layer_list shortcut);
 
 /* Each returns its layer with one thing changed. */
 nn_layer activated(nn_layer layer, nn_activation activation);
 nn_layer normalised(nn_layer layer);
+/* With batchnorm and relu. */
+nn_layer block(nn_layer layer);
 nn_layer frozen(nn_layer layer);
 nn_layer strided(nn_layer layer, int stride);
 nn_layer padded(nn_layer layer, int padding);

@@ -26,9 +26,12 @@ int runtime_threads(size_t index)
 int runtimes_start(void **state)
 {
     (void)state;
-    for (size_t i = 0; i < MAX_RUNTIMES && nn_backend_name(i / MOST_THREADS); i++, runtime_count++)
-        assert_ok(nn_runtime_new(&runtimes[i], runtime_threads(i), nn_backend_name(i / MOST_THREADS),
-                                 &engine_error));
+    const char *only = getenv("TEST_BACKEND");
+    for (size_t i = 0; i < MAX_RUNTIMES && nn_backend_name(i / MOST_THREADS); i++) {
+        const char *backend = nn_backend_name(i / MOST_THREADS);
+        if (!only || strcmp(only, backend) == 0)
+            assert_ok(nn_runtime_new(&runtimes[runtime_count++], runtime_threads(i), backend, &engine_error));
+    }
     return runtime_count == 0;
 }
 

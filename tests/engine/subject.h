@@ -12,7 +12,8 @@ extern nn_error engine_error;
 #define assert_refused(call, status, field) check_status_at(__FILE__, __LINE__, call, status, field)
 void check_status_at(const char *file, int line, nn_status got, nn_status want, const char *field);
 
-/* Every back end of this CPU on 1, 2 and 3 threads. They start and stop as cmocka group fixtures. */
+/* Every back end of this CPU on 1, 2 and 3 threads. They start and stop as cmocka group fixtures.
+ * TEST_BACKEND keeps only one. */
 enum { MAX_RUNTIMES = 24, MOST_THREADS = 3 };
 extern nn_runtime *runtimes[MAX_RUNTIMES];
 extern size_t runtime_count;

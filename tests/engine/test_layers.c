@@ -73,7 +73,7 @@ static void maxpool_ties_go_to_the_first_and_padding_never_wins(void **state)
     }
 }
 
-static void batchnorm(void **state)
+static void fused_batchnorm(void **state)
 {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(WIDTHS); i++) {
@@ -286,7 +286,7 @@ int main(void)
         cmocka_unit_test(random_pools),
         cmocka_unit_test(usual_pools),
         cmocka_unit_test(maxpool_ties_go_to_the_first_and_padding_never_wins),
-        cmocka_unit_test(batchnorm),
+        cmocka_unit_test(fused_batchnorm),
         cmocka_unit_test(frozen_batchnorm_uses_its_running_figures),
         cmocka_unit_test(batchnorm_of_a_large_mean_and_a_small_variance),
         cmocka_unit_test(batchnorm_of_a_constant),

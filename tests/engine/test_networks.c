@@ -6,11 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static nn_layer block(nn_layer layer)
-{
-    return activated(normalised(layer), NN_RELU);
-}
-
 static void conv_batchnorm_activation_and_pool(void **state)
 {
     (void)state;
@@ -137,6 +132,76 @@ static net_spec random_network(uint64_t seed, bool smooth)
     return spec;
 }
 
+/* Holds the lists of one network's residual layers. */
+typedef struct {
+    test_rng rng;
+    bool smooth;
+    int channels;
+    nn_layer layers[64];
+    size_t used;
+} grower;
+
+static nn_layer_list random_list(grower *g, int count, int depth);
+
+/* It keeps the shape, so that any earlier layer of its list can be added to it. */
+static nn_layer random_level_layer(grower *g, int index, int depth)
+{
+    int kind = rng_int(&g->rng, 0, 9);
+    nn_layer layer = conv(g->channels, kind % 2 ? 3 : 1);
+    if (kind <= 2 && index > 0) {
+        layer = add(rng_int(&g->rng, -index, index - 1));
+    } else if (kind <= 4 && depth < 2) {
+        nn_layer_list body = random_list(g, rng_int(&g->rng, 1, 2), depth + 1);
+        layer = residual(body, random_list(g, rng_int(&g->rng, 0, 1), depth + 1));
+    } else if (kind == 5) {
+        layer = batchnorm();
+    } else if (kind == 6) {
+        layer = activation(NN_LINEAR);
+    } else {
+        layer = kind == 7 ? separable(g->channels, 3) : layer;
+        layer.has_batchnorm = rng_int(&g->rng, 0, 1);
+    }
+    layer.frozen = rng_int(&g->rng, 0, 5) == 0;
+    /* Kinks upon kinks crowd values around 0, so the deepest lists have none. */
+    return rng_int(&g->rng, 0, 2) ? randomly_activated(layer, &g->rng, g->smooth || depth == 2) : layer;
+}
+
+static nn_layer_list random_list(grower *g, int count, int depth)
+{
+    nn_layer *items = g->layers + g->used;
+    g->used += count;
+    assert_true(g->used <= COUNT_OF(g->layers));
+    for (int i = 0; i < count; i++)
+        items[i] = random_level_layer(g, i, depth);
+    return (nn_layer_list){items, count};
+}
+
+static net_spec random_branching_network(grower *g, uint64_t seed, bool smooth)
+{
+    static const int widths[] = {3, 4, 8, 17};
+    *g = (grower){.rng = {seed}, .smooth = smooth};
+    g->channels = RNG_PICK(&g->rng, widths);
+    nn_layer_list list = random_list(g, rng_int(&g->rng, 2, 5), 0);
+    net_spec spec = spec_of(image(g->channels, 4, 5), 3, list.items, list.count);
+    if (rng_int(&g->rng, 0, 1))
+        spec_add(&spec, smooth ? avgpool(2) : maxpool(2));
+    spec_add(&spec, dense(3));
+    spec_add(&spec, softmax());
+    return spec;
+}
+
+static void random_branching_networks_match_the_reference(void **state)
+{
+    grower g;
+    (void)state;
+    for (uint64_t seed = 0; seed < 150; seed++) {
+        net_spec spec = random_branching_network(&g, seed, seed % 4 == 0);
+        spec.network.settings.optimizer.lr = 0.01;
+        spec.no_input_gradients = seed % 3 == 0;
+        assert_matches_reference(spec);
+    }
+}
+
 static void random_networks_match_the_reference(void **state)
 {
     (void)state;
@@ -232,13 +297,28 @@ static void gradients_match_finite_differences(void **state)
         check_gradients(random_network(seed, true), runtimes[seed % runtime_count], seed);
 }
 
+static void gradients_of_branches_match_finite_differences(void **state)
+{
+    grower g;
+    (void)state;
+    for (uint64_t seed = 200; seed < 260; seed++)
+        if (!thinned_out())
+            check_gradients(random_branching_network(&g, seed, true), runtimes[seed % runtime_count], seed);
+}
+
 static void gradients_through_dropout_match_finite_differences(void **state)
 {
     net_spec spec = SPEC(image(2, 5, 5), 4, dropout(0.2), activated(conv(17, 3), NN_TANH), dropout(0.5),
                          activated(dense(20), NN_SILU), dropout(0.3), dense(4), softmax());
+    net_spec branching =
+        SPEC(image(2, 4, 4), 4, activated(conv(5, 3), NN_TANH), dropout(0.4), add(0), dropout(0.3),
+             activated(add(1), NN_SILU), residual(LAYERS(conv(5, 1), dropout(0.5)), LAYERS(dropout(0.2))),
+             dense(4), softmax());
     (void)state;
-    for (size_t r = 0; r < runtime_count; r++)
+    for (size_t r = 0; r < runtime_count; r++) {
         check_gradients(spec, runtimes[r], r);
+        check_gradients(branching, runtimes[r], r);
+    }
 }
 
 int main(void)
@@ -250,6 +330,8 @@ int main(void)
         cmocka_unit_test(large_smooth_blocks),
         cmocka_unit_test(gradients_pass_through_frozen_layers),
         cmocka_unit_test(random_networks_match_the_reference),
+        cmocka_unit_test(random_branching_networks_match_the_reference),
+        cmocka_unit_test(gradients_of_branches_match_finite_differences),
         cmocka_unit_test(gradients_match_finite_differences),
         cmocka_unit_test(gradients_through_dropout_match_finite_differences),
     };

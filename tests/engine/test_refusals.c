@@ -222,7 +222,10 @@ static void bad_runtimes(void **state)
     assert_status(nn_runtime_new(&runtime, NN_MAX_THREADS + 1, NULL, &engine_error), NN_INVALID);
     assert_status(nn_runtime_new(&runtime, 1, "abacus", &engine_error), NN_INVALID);
     assert_null(runtime);
-    assert_string_equal(nn_runtime_backend(runtimes[runtime_count - 1]), "portable");
+    size_t last = 0;
+    while (nn_backend_name(last + 1))
+        last++;
+    assert_string_equal(nn_backend_name(last), "portable");
 }
 
 /* ---- Batches ---- */
@@ -230,7 +233,8 @@ static void bad_runtimes(void **state)
 static nn_status try_forward(nn_model *model, nn_batch batch, bool train)
 {
     double loss;
-    return nn_forward(model, &batch, train, &loss, &engine_error);
+    nn_status status = nn_batch_check(model, &batch, &engine_error);
+    return status == NN_OK ? nn_forward(model, &batch, train, &loss, &engine_error) : status;
 }
 
 static void offer_bad_batches(nn_model *model, sample *data, bool train)
