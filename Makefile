@@ -10,7 +10,7 @@ VERSION := $(shell cat VERSION)
 .PHONY: all clean
 all:
 
-include mk/compile.mk mk/engine.mk mk/proto.mk mk/server.mk mk/client.mk mk/tests.mk mk/worker_tests.mk mk/proofs.mk mk/tasks.mk
+include mk/compile.mk mk/engine.mk mk/proto.mk mk/server.mk mk/client.mk mk/tests.mk mk/worker_tests.mk mk/proofs.mk mk/tasks.mk mk/bench.mk
 
 clean:
 	rm -rf $(BUILD)
