@@ -96,6 +96,8 @@ static const sn_command_info commands[SN_CMD_COUNT] = {
         .summary = "Read a page of the audit log, from that entry on"},
     [SN_CMD_ROTATE] = {"rotate", "POST", "/v1/rotate", SN_ROLE_ADMIN, 0, SN_BY_KEEPER, CONTROL,
         .audited = true, .summary = "Seal and sign with new keys, keeping the old ones to open files"},
+    [SN_CMD_PLAN] = {"plan", "GET", S "/plan", CALLERS, 0, SN_BY_WORKER, CONTROL,
+        .summary = "List the nodes that the network runs as, with their memory"},
 };
 /* clang-format on */
 

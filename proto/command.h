@@ -44,6 +44,7 @@ typedef enum {
     SN_CMD_AUDIT,
     SN_CMD_AUDIT_FROM,
     SN_CMD_ROTATE,
+    SN_CMD_PLAN,
     SN_CMD_COUNT
 } sn_command;
 

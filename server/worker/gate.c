@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/worker/layer_json.h"
+#include "server/worker/paths.h"
 #include "server/worker/state.h"
 
 /* What a policy may allow. The first four are the command table's. */
@@ -166,7 +168,8 @@ static sn_status check_scope(const sn_session *session, sn_command command, cons
 
 static sn_status check_expiry(const sn_policy *policy, sn_command command, sn_error *error)
 {
-    if (command == SN_CMD_CREATE || command == SN_CMD_DESCRIBE || !sn_policy_has_expired(policy))
+    if (command == SN_CMD_CREATE || command == SN_CMD_DESCRIBE || command == SN_CMD_PLAN ||
+        !sn_policy_has_expired(policy))
         return SN_OK;
     return sn_fail(error, SN_FORBIDDEN, "expired", NULL,
                    "the policy has expired; the model can only be described, saved or deleted");
@@ -209,32 +212,36 @@ static bool has_tensors_from(const sn_model *model, size_t layer)
     return count > 0 && nn_tensor_describe(model->engine, count - 1)->layer >= layer;
 }
 
-/* What the layers multiply every gradient by, which acts as the rate does. */
-static double gradient_gain(const sn_model *model)
+/* An earlier layer's activations would otherwise be within a head's reach. */
+static sn_status check_sources(const sn_model *proposed, size_t kept, sn_error *error)
 {
-    double gain = 1;
-
-    for (size_t i = 0; i < json_array_size(model->layers); i++) {
-        const json_t *layer = json_array_get(model->layers, i);
-        const json_t *scale = json_object_get(layer, "scale"),
-                     *temperature = json_object_get(layer, "temperature");
-        gain *= (scale ? json_number_value(scale) : 1) / (temperature ? json_number_value(temperature) : 1);
+    for (size_t i = kept; i < json_array_size(proposed->layers); i++) {
+        if (sn_layer_source(json_array_get(proposed->layers, i), i) + 1 >= (ptrdiff_t)kept)
+            continue;
+        sn_error_set(error, SN_INVALID, "invalid_value", "from",
+                     "a new layer may refer to no layer before %zu, the last one kept", kept - 1);
+        sn_error_within(error, "layers[%zu]", i - kept);
+        return SN_INVALID;
     }
-    return gain;
+    return SN_OK;
 }
 
-sn_status sn_gate_replacement(const sn_session *session, const sn_model *proposed, sn_error *error)
+sn_status sn_gate_replacement(const sn_session *session, const sn_model *proposed, size_t kept,
+                              sn_error *error)
 {
     const sn_policy *policy = &session->policy;
     size_t head = (size_t)policy->replace_from;
-    sn_status status = SN_OK;
+    sn_paths old = sn_paths_trace(session->model->layers, head),
+             fresh = sn_paths_trace(proposed->layers, head);
+    sn_status status = check_sources(proposed, kept, error);
 
-    /* A head with no weights is one that the caller knows, and shows the activations beneath it. */
-    if (has_tensors_from(session->model, head) && !has_tensors_from(proposed, head))
-        status =
-            require(policy, PLAIN_WEIGHTS, "layers", "replacing the head by layers with no weights", error);
-    if (status == SN_OK && !(gradient_gain(proposed) <= gradient_gain(session->model)))
-        status = require(policy, TUNE, "layers", "raising scale or lowering temperature", error);
+    /* A path with no random weights is one that the caller knows, and shows the activations beneath it. */
+    if (status == SN_OK && has_tensors_from(session->model, head) && fresh.bare)
+        status = require(policy, PLAIN_WEIGHTS, "layers",
+                         "a head with a path through no conv, dense or separable layer", error);
+    if (status == SN_OK && !(fresh.gain <= old.gain))
+        status = require(policy, TUNE, "layers",
+                         "raising scale, lowering temperature or adding a layer to itself", error);
     return status;
 }
 
@@ -254,6 +261,7 @@ static const allowance reply_fields[] = {
     /* the description, which callers wrote */
     {"state", 0}, {"network", 0}, {"layers", 0}, {"shapes", 0}, {"parameters", 0}, {"policy", 0},
     {"warnings", 0}, {"index", 0}, {"shape", 0}, {"bytes", 0}, {"nodes", 0},
+    {"training", 0}, {"inference", 0},
     /* counts */
     {"rows", 0}, {"rows_left", 0}, {"step", 0}, {"lr", 0},
     /* what the weights decide; `correct` follows from `labels` */

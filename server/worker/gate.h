@@ -9,9 +9,9 @@
 SN_MUST_USE sn_status sn_gate_request(const sn_session *session, sn_command command, const sn_body *request,
                                       sn_error *error);
 
-/* Refuses, with 403, a replacement for the session's model that would get round the policy. Its layers from
- * `from` on are the new ones. */
-SN_MUST_USE sn_status sn_gate_replacement(const sn_session *session, const sn_model *proposed,
+/* Refuses a replacement for the session's model that would get round the policy (403), or whose new layers
+ * read any of the `kept` ones but the last (400). */
+SN_MUST_USE sn_status sn_gate_replacement(const sn_session *session, const sn_model *proposed, size_t kept,
                                           sn_error *error);
 
 /* Cuts a reply down to what the policy allows. A field or tensor that the gate does not know is withheld. */

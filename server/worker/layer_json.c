@@ -1,6 +1,7 @@
 #include "server/worker/layer_json.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "server/worker/record.h"
@@ -99,6 +100,48 @@ static json_t *write_batchnorm(const void *place, const sn_member *member)
     return layer->has_batchnorm ? sn_record_write(&layer->batchnorm, batchnorm_members, NULL) : json_false();
 }
 
+static sn_status read_index(void *place, const json_t *object, const sn_member *member, sn_error *error)
+{
+    return sn_field_int(place, object, member->name, -NN_MAX_LAYERS, NN_MAX_LAYERS, error);
+}
+
+/* The limit on JSON's depth bounds the recursion, and the engine refuses what is nested too deep for it. */
+static sn_status read_list(void *place, const json_t *object, const sn_member *member, sn_error *error)
+{
+    nn_layer_list *list = place;
+    json_t *given = NULL;
+    sn_status status =
+        sn_field_list(&given, object, member->name, member->required ? 1 : 0, NN_MAX_LAYERS, error);
+    size_t count = json_array_size(given);
+
+    if (status != SN_OK || count == 0)
+        return status;
+    nn_layer *items = calloc(count, sizeof *items);
+    if (!items)
+        return sn_fail_memory(error);
+    for (list->items = items; list->count < count; list->count++) {
+        status = sn_layer_from_json(&items[list->count], json_array_get(given, list->count), error);
+        if (status != SN_OK) {
+            sn_error_within(error, "%s[%zu]", member->name, list->count);
+            break;
+        }
+    }
+    return status;
+}
+
+static json_t *write_list(const void *place, const sn_member *member)
+{
+    const nn_layer_list *list = place;
+    json_t *json = json_array();
+
+    (void)member;
+    for (size_t i = 0; json && i < list->count; i++)
+        json = sn_list_push(json, sn_layer_to_json(&list->items[i]));
+    return json;
+}
+
+static const sn_member_kind kind_index = {read_index, sn_record_write_int};
+static const sn_member_kind kind_list = {read_list, write_list};
 static const sn_member_kind kind_pair = {read_pair, write_pair};
 static const sn_member_kind kind_padding = {read_padding, write_padding};
 static const sn_member_kind kind_batchnorm = {read_batchnorm, write_batchnorm};
@@ -115,7 +158,10 @@ static const sn_member_kind kind_batchnorm = {read_batchnorm, write_batchnorm};
 #define GROUPS {"groups", &sn_kind_positive, AT(groups)}
 #define BIAS {"bias", &sn_kind_bool, AT(bias)}
 #define BATCHNORM {"batchnorm", &kind_batchnorm, .offset = 0}
+#define NORM(member) {#member, &sn_kind_double, AT(batchnorm.member)}
 #define ACTIVATION {"activation", &sn_kind_enum, AT(activation), .choices = nn_activation_names}
+#define FROM {"from", &kind_index, AT(from), .required = true}
+#define LIST(member, needed) {#member, &kind_list, AT(member), .required = (needed)}
 #define LOSS {"loss", &sn_kind_enum, AT(loss), .required = true, .choices = nn_loss_names}
 #define NUMBER(member) {#member, &sn_kind_double, AT(member)}
 #define FIELDS(...) (const sn_member[]){__VA_ARGS__, {"frozen", &sn_kind_bool, AT(frozen)}, {0}}
@@ -128,6 +174,12 @@ static const sn_member *const layer_members[NN_LAYER_COUNT] = {
     [NN_LAYER_DROPOUT] = FIELDS(NUMBER(probability)),
     [NN_LAYER_SOFTMAX] = FIELDS(GROUPS, NUMBER(temperature)),
     [NN_LAYER_COST] = FIELDS(LOSS, NUMBER(scale)),
+    [NN_LAYER_BATCHNORM] = FIELDS(NORM(eps), NORM(momentum), ACTIVATION),
+    [NN_LAYER_ACTIVATION] = FIELDS({"activation", &sn_kind_enum, AT(activation), .required = true,
+                                    .choices = nn_activation_names}),
+    [NN_LAYER_ADD] = FIELDS(FROM, ACTIVATION),
+    [NN_LAYER_RESIDUAL] = FIELDS(LIST(layers, true), LIST(shortcut, false), ACTIVATION),
+    [NN_LAYER_SEPARABLE] = FIELDS(OUTPUTS("filters"), WINDOW(true), BATCHNORM, ACTIVATION),
 };
 /* clang-format on */
 
@@ -153,7 +205,31 @@ sn_status sn_layer_from_json(nn_layer *out, const json_t *json, sn_error *error)
     if (status != SN_OK)
         return status;
     *out = nn_layer_defaults(type);
-    return sn_record_read(out, json, layer_members[type], SN_NAMES("type"), error);
+    status = sn_record_read(out, json, layer_members[type], SN_NAMES("type"), error);
+    if (status != SN_OK)
+        sn_layer_clear(out);
+    return status;
+}
+
+void sn_layer_clear(nn_layer *layer) /* NOLINT(misc-no-recursion): as deep as read_list went */
+{
+    nn_layer_list *lists[] = {&layer->layers, &layer->shortcut, NULL};
+
+    for (size_t i = 0; lists[i]; i++) {
+        nn_layer *items = (nn_layer *)lists[i]->items;
+        for (size_t j = 0; j < lists[i]->count; j++)
+            sn_layer_clear(&items[j]);
+        free(items);
+        *lists[i] = (nn_layer_list){0};
+    }
+}
+
+ptrdiff_t sn_layer_source(const json_t *layer, size_t index)
+{
+    const json_t *given = json_object_get(layer, "from");
+    ptrdiff_t from = given ? (ptrdiff_t)json_integer_value(given) : -1;
+
+    return from < 0 ? (ptrdiff_t)index + from : from;
 }
 
 json_t *sn_layer_to_json(const nn_layer *layer)

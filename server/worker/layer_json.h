@@ -7,8 +7,14 @@
 #include "engine/engine.h"
 #include "proto/error.h"
 
+/* On success, `out` owns its nested layers until sn_layer_clear. */
 SN_MUST_USE sn_status sn_layer_from_json(nn_layer *out, const json_t *json, sn_error *error);
 /* Writes every default out, so that a stored layer does not depend on them. NULL if memory runs out. */
 json_t *sn_layer_to_json(const nn_layer *layer);
+void sn_layer_clear(nn_layer *layer);
+
+/* The place in its list of the layer that `layer`, at `index` there, reads beside the previous one. For a
+ * layer that reads no other, the previous one's. The engine must have accepted the layer. */
+ptrdiff_t sn_layer_source(const json_t *layer, size_t index);
 
 #endif

@@ -124,20 +124,28 @@ void sn_model_free(sn_model *model)
     free(model);
 }
 
+static sn_status add_parsed(sn_model *model, const nn_layer *layer, sn_error *error)
+{
+    nn_error cause;
+
+    /* The description goes first, because only that can be taken back. */
+    if (json_array_append_new(model->layers, sn_layer_to_json(layer)) != 0)
+        return sn_fail_memory(error);
+    sn_status status = sn_from_engine(nn_model_add(model->engine, layer, &cause), &cause, error);
+    if (status != SN_OK)
+        json_array_remove(model->layers, json_array_size(model->layers) - 1);
+    return status;
+}
+
 sn_status sn_model_add_layer(sn_model *model, const json_t *layer, sn_error *error)
 {
     nn_layer parsed;
-    nn_error cause;
     sn_status status = sn_layer_from_json(&parsed, layer, error);
 
     if (status != SN_OK)
         return status;
-    /* The description goes first, because only that can be taken back. */
-    if (json_array_append_new(model->layers, sn_layer_to_json(&parsed)) != 0)
-        return sn_fail_memory(error);
-    status = sn_from_engine(nn_model_add(model->engine, &parsed, &cause), &cause, error);
-    if (status != SN_OK)
-        json_array_remove(model->layers, json_array_size(model->layers) - 1);
+    status = add_parsed(model, &parsed, error);
+    sn_layer_clear(&parsed);
     return status;
 }
 

@@ -22,7 +22,7 @@ static sn_status read_int(void *place, const json_t *object, const sn_member *me
     return sn_field_int(place, object, member->name, 1, INT_MAX, error);
 }
 
-static json_t *write_int(const void *place, const sn_member *member)
+json_t *sn_record_write_int(const void *place, const sn_member *member)
 {
     (void)member;
     return json_integer(*(const int *)place);
@@ -61,7 +61,7 @@ static json_t *write_enum(const void *place, const sn_member *member)
 }
 
 const sn_member_kind sn_kind_bool = {read_bool, write_bool};
-const sn_member_kind sn_kind_positive = {read_int, write_int};
+const sn_member_kind sn_kind_positive = {read_int, sn_record_write_int};
 const sn_member_kind sn_kind_count = {read_int64, write_int64};
 const sn_member_kind sn_kind_double = {read_double, write_double};
 const sn_member_kind sn_kind_enum = {read_enum, write_enum};

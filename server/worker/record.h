@@ -38,6 +38,9 @@ json_t *sn_record_write(const void *record, const sn_member *table, const char *
 SN_MUST_USE sn_status sn_record_read_ints(int *out, const json_t *list, size_t count, int least,
                                           const char *field, sn_error *error);
 
+/* The `write` of any kind that is an int. */
+json_t *sn_record_write_int(const void *place, const sn_member *member);
+
 /* Appends to a list, taking over both; gives the list, or NULL if either is NULL or memory runs out. */
 json_t *sn_list_push(json_t *list, json_t *item);
 /* A shallow copy, or an empty object for NULL. Unlike json_copy, it is NULL if any allocation fails. */

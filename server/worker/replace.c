@@ -85,7 +85,7 @@ sn_status sn_handle_replace(sn_session *session, const sn_body *request, sn_body
     if ((status = read_replacement(&order, request->fields, old, error)) != SN_OK ||
         (status = start_unseeded(&fresh, session, error)) != SN_OK ||
         (status = add_layers(fresh, old, &order, error)) != SN_OK ||
-        (status = sn_gate_replacement(session, fresh, error)) != SN_OK ||
+        (status = sn_gate_replacement(session, fresh, order.from, error)) != SN_OK ||
         (status = carry_state(fresh, old, order.from, error)) != SN_OK) {
         sn_model_free(fresh);
         return status;

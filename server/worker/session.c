@@ -29,6 +29,7 @@ static const route routes[SN_CMD_COUNT] = {
     [SN_CMD_LAYER] = {sn_handle_layer, WITH_NETWORK, CHANGES, NULL},
     [SN_CMD_LAYERS_PUT] = {sn_handle_replace, WITH_LAYERS, CHANGES, SN_NAMES("from", "layers", "freeze")},
     [SN_CMD_WORKSPACE] = {sn_handle_workspace, WITH_LAYERS, READS, no_fields},
+    [SN_CMD_PLAN] = {sn_handle_plan, WITH_LAYERS, READS, no_fields},
     [SN_CMD_WEIGHTS_PUT] = {sn_handle_weights_put, WITH_LAYERS, CHANGES, no_fields},
     [SN_CMD_WEIGHTS_GET] = {sn_handle_weights_get, WITH_LAYERS, READS, no_fields},
     [SN_CMD_TRUTH] = {sn_handle_truth, WITH_LAYERS, CHANGES, no_fields},

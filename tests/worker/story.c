@@ -47,6 +47,12 @@ const story_call story[] = {
     CALL(WEIGHTS_PUT, "{'2.bias': [0, 0, 0]}"),
     CALL(LAYERS_PUT, "{'from': 2, 'freeze': true, 'layers': [{'type': 'dense', 'outputs': 4}, {'type': 'softmax'}]}"),
     CALL(STEP, "{" ROWS "}"),
+    CALL(LAYERS_PUT, "{'from': 1, 'layers': [{'type': 'residual', "
+                     "'layers': [{'type': 'batchnorm'}, {'type': 'residual', 'layers': [{'type': 'dropout'}]}], "
+                     "'shortcut': [{'type': 'separable', 'filters': 3, 'size': 1}]}, {'type': 'add', 'from': 0}, "
+                     "{'type': 'activation', 'activation': 'tanh'}, {'type': 'softmax'}]}"),
+    CALL(PLAN, "{}"),
+    CALL(STEP, "{" ROWS "}"),
     CALL(WEIGHTS_GET, "{}"),
 };
 /* clang-format on */

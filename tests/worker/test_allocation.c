@@ -162,7 +162,7 @@ static bool try_import(const void *context, long spared)
 
 static void saving_and_loading_are_all_or_nothing(void **state)
 {
-    const size_t points[] = {2, 6, story_fullest};
+    const size_t points[] = {2, 6, story_fullest, story_length};
 
     (void)state;
     for (size_t i = 0; i < 2 * COUNT_OF(points); i++) {

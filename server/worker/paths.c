@@ -1,0 +1,73 @@
+#include "server/worker/paths.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "server/worker/layer_json.h"
+
+/* One layer's output. */
+typedef struct {
+    sn_paths paths;
+    const json_t *origin; /* the latest layer that mixed it with weights or with another signal */
+} flow;
+
+static bool is_type(const json_t *layer, nn_layer_type type)
+{
+    return strcmp(json_string_value(json_object_get(layer, "type")), nn_layer_names[type]) == 0;
+}
+
+static double factor(const json_t *layer, const char *name)
+{
+    const json_t *value = json_object_get(layer, name);
+
+    return value ? json_number_value(value) : 1;
+}
+
+/* A batchnorm has tensors too, but everyone knows how they start. */
+static flow pass_through(flow in, const json_t *layer)
+{
+    in.paths.gain *= factor(layer, "scale") / factor(layer, "temperature");
+    if (is_type(layer, NN_LAYER_CONV) || is_type(layer, NN_LAYER_DENSE) || is_type(layer, NN_LAYER_SEPARABLE))
+        return (flow){{in.paths.gain, false}, layer};
+    return in;
+}
+
+/* A signal that is added to itself doubles. Otherwise the stronger counts, so that damping one path earns the
+ * other nothing. */
+static flow join(flow a, flow b, const json_t *layer)
+{
+    bool bare = a.paths.bare || b.paths.bare;
+
+    if (a.origin == b.origin)
+        return (flow){{a.paths.gain + b.paths.gain, bare}, a.origin};
+    return (flow){{fmax(a.paths.gain, b.paths.gain), bare}, layer};
+}
+
+/* flows[0] is the list's input, and flows[i + 1] becomes layer i's output. A nested list works in the places
+ * that are still free, so a model needs one more than it has layers. */
+static flow trace(const json_t *layers, size_t head,
+                  flow *flows) /* NOLINT(misc-no-recursion): NN_MAX_NESTING */
+{
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        const json_t *layer = json_array_get(layers, i);
+        flow out;
+        if (is_type(layer, NN_LAYER_RESIDUAL)) {
+            out = trace(json_object_get(layer, "layers"), 0, flows + i);
+            out = join(out, trace(json_object_get(layer, "shortcut"), 0, flows + i), layer);
+        } else if (is_type(layer, NN_LAYER_ADD)) {
+            out = join(flows[i], flows[sn_layer_source(layer, i) + 1], layer);
+        } else {
+            out = pass_through(flows[i], layer);
+        }
+        out.paths.bare = out.paths.bare || i < head;
+        flows[i + 1] = out;
+    }
+    return flows[json_array_size(layers)];
+}
+
+sn_paths sn_paths_trace(const json_t *layers, size_t head)
+{
+    flow flows[NN_MAX_LAYERS + 1] = {{{.gain = 1, .bare = true}, NULL}};
+
+    return trace(layers, head, flows).paths;
+}
