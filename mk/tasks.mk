@@ -26,8 +26,14 @@ lint:
 	@$(PACKAGES) install build test lint
 	@$(TASK_ENV) scripts/style.sh lint -std=c11 $(PROJECT_CPPFLAGS) $(CPPFLAGS)
 
+$(BUILD)/backends: $(BUILD)/obj/scripts/backends.o $(ENGINE)
+	@$(LINK) -lm
+
+include mk/cross.mk
+
 # Names every missing library at once, before the compiler trips over the first.
+LIBRARY_CHECK = $(PACKAGES) check build
 $(call objects,$(call sources,engine proto server client)): | $(BUILD)/obj/libraries-found
 $(BUILD)/obj/libraries-found: scripts/packages.txt
-	@$(PACKAGES) check build
+	@$(LIBRARY_CHECK)
 	@mkdir -p $(@D) && touch $@

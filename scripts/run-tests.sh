@@ -4,14 +4,16 @@
 #   run-tests.sh PROGRAM...
 #
 # JOBS (2) run at once, each for at most TEST_TIMEOUT (300) seconds. PROGRAM.log keeps each one's output.
+# TEST_RUNNER is a command to run each under, such as an emulator.
 set -uo pipefail
 
 limit=${TEST_TIMEOUT:-300}
+read -ra runner <<<"${TEST_RUNNER:-}"
 passed=0 failed=0
 declare -A program_of started_at
 
 start() {
-    timeout --kill-after=5 "$limit" "$1" >"$1.log" 2>&1 </dev/null &
+    timeout --kill-after=5 "$limit" "${runner[@]}" "$1" >"$1.log" 2>&1 </dev/null &
     program_of[$!]=$1
     started_at[$!]=$SECONDS
 }
