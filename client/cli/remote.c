@@ -109,24 +109,23 @@ static void print_warnings(json_t *fields)
     json_decref(fields);
 }
 
-bool remote_build(remote *daemon, const network_file *file)
+bool remote_build(remote *daemon, const network_file *file, sealnet_reply **reply)
 {
-    sealnet_reply *reply;
     char *body = json_dumps(file->body, JSON_COMPACT);
     if (!body)
         return fail_memory();
-    sealnet_status status = create_session(daemon, body, &reply);
+    sealnet_status status = create_session(daemon, body, reply);
     free(body);
-    if (!network_ok(daemon, status, file))
-        return false;
-    print_warnings(remote_take_fields(reply));
-    return true;
+    return network_ok(daemon, status, file);
 }
 
 bool remote_create(remote *daemon, const network_file *file)
 {
-    return remote_build(daemon, file) && network_ok(daemon, sealnet_workspace(daemon->session, NULL), file) &&
-           describe(daemon);
+    sealnet_reply *reply;
+    if (!remote_build(daemon, file, &reply))
+        return false;
+    print_warnings(remote_take_fields(reply));
+    return network_ok(daemon, sealnet_workspace(daemon->session, NULL), file) && describe(daemon);
 }
 
 static bool send_model(const remote *daemon, const model_file *model)

@@ -33,8 +33,8 @@ bool remote_show(const arguments *args, sealnet_status (*route)(sealnet_client *
 
 /* Each gives the connection its session. */
 bool remote_create(remote *daemon, const network_file *file);
-/* The same, but it stays `building`, with no description. */
-bool remote_build(remote *daemon, const network_file *file);
+/* The same, but it stays `building`, with no description or warnings. `reply` may be NULL. */
+bool remote_build(remote *daemon, const network_file *file, sealnet_reply **reply);
 /* A sealed model keeps its own policy, and so its recipients. A plain one gets `plain_policy`, or NULL for
  * the default. */
 bool remote_load(remote *daemon, const model_file *model, const json_t *plain_policy);

@@ -57,6 +57,21 @@ static void the_graph_has_every_edge_and_replaces_no_input(void **state)
     run("cmp res.dot old.dot; cmp res.json old.json");
 }
 
+static void a_schedule_needs_no_length(void **state)
+{
+    (void)state;
+    const outcome *result = run("sealnet plan --network examples/lenet.json");
+    assert_contains(result->out, "total: ");
+    assert_string_equal(result->err, "");
+}
+
+static void a_model_that_cannot_train_has_only_the_plan_for_inference(void **state)
+{
+    (void)state;
+    run("jq '.policy = {train: false}' res.json >fixed.json; sealnet plan --network fixed.json --inference");
+    expect_refusal("sealnet plan --network fixed.json --dot refused", "give --inference");
+}
+
 static void an_error_names_the_line_of_a_nested_field(void **state)
 {
     (void)state;
@@ -72,6 +87,8 @@ int main(void)
         cmocka_unit_test(the_table_has_every_node_and_the_totals),
         cmocka_unit_test(the_plan_is_the_same_from_any_source_and_for_any_weights),
         cmocka_unit_test(the_graph_has_every_edge_and_replaces_no_input),
+        cmocka_unit_test(a_schedule_needs_no_length),
+        cmocka_unit_test(a_model_that_cannot_train_has_only_the_plan_for_inference),
         cmocka_unit_test(an_error_names_the_line_of_a_nested_field),
     };
     return cmocka_run_group_tests(tests, setup, test_daemon_teardown);

@@ -4,6 +4,7 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/files.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/owner/model_check.h"
 #include "client/cli/remote.h"
 #include "client/cli/report.h"
 
@@ -110,14 +111,22 @@ static bool write_dot(const char *path, const json_t *plan)
     return output_commit(&file);
 }
 
+/* A file may leave its schedule's length to `train`. No plan depends on it. */
+static bool complete_schedule(const network_file *file)
+{
+    json_t *schedule = finite_schedule(file->network);
+    return !schedule || json_object_get(schedule, "steps") ||
+           json_object_set_new(schedule, "steps", json_integer(INT32_MAX)) == 0 || fail_memory();
+}
+
 /* A network file's memory is not reserved, so one that is too large to run can still be planned. */
 static bool open_source(remote *daemon, const arguments *args)
 {
     network_file file = {0};
     if (!args->text[OPT_NETWORK])
         return remote_open_model(daemon, args);
-    bool ok = network_file_read(&file, args->text[OPT_NETWORK]) && remote_connect(daemon, args) &&
-              remote_build(daemon, &file);
+    bool ok = network_file_read(&file, args->text[OPT_NETWORK]) && complete_schedule(&file) &&
+              remote_connect(daemon, args) && remote_build(daemon, &file, NULL);
     network_file_free(&file);
     return ok;
 }
