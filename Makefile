@@ -1,6 +1,7 @@
 # make         the daemon, the command line and libsealnet, into $(BUILD); installs nothing
 # make demo    trains, seals, reloads and scores a network on Fashion-MNIST
 # make test    every test
+# make bench   measures speed and memory against PyTorch and darknet; ONLY=name runs one part
 #
 # BUILD=dir builds elsewhere, WERROR=1 makes warnings fatal, SANITIZE=address,undefined adds sanitizers.
 

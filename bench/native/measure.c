@@ -82,7 +82,8 @@ double bench_positive(const char *text)
 
 void bench_print_json(json_t *value)
 {
-    if (!value || json_dumpf(value, stdout, JSON_REAL_PRECISION(6)) != 0 || putchar('\n') == EOF)
+    if (!value || json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_REAL_PRECISION(6)) != 0 ||
+        putchar('\n') == EOF)
         errx(1, "cannot print the result");
     json_decref(value);
 }

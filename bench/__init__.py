@@ -1,0 +1,1 @@
+"""The benchmarks behind `make bench`, which docs/performance.md describes."""

@@ -1,0 +1,1 @@
+"""Each part is a function that yields its figures."""

@@ -1,0 +1,1 @@
+"""Other frameworks, each in a process of its own."""

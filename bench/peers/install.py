@@ -1,0 +1,47 @@
+"""Finds or installs each peer, and starts it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import AbstractContextManager
+
+from bench.measure import OUTPUT, ROOT, Job
+from bench.peers.process import Peer, running_peer
+
+
+def install_packages(purpose: str) -> None:
+    subprocess.check_call([ROOT / "scripts" / "packages.sh", "install", purpose])
+
+
+def torch_python() -> str:
+    if given := os.environ.get("BENCH_PYTHON"):
+        return given
+    folder = OUTPUT / "torch"
+    python, installed = str(folder / "bin" / "python"), folder / "installed"
+    if installed.exists():
+        return python
+    print(f"Installing PyTorch into {folder}", flush=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    if shutil.which("micromamba"):
+        channel = ["--override-channels", "-c", "conda-forge"]
+        subprocess.check_call(["micromamba", "create", "-qy", "-p", str(folder), *channel, "pytorch-cpu"])
+    else:
+        install_packages("bench-venv")
+        subprocess.check_call([sys.executable, "-m", "venv", folder])
+        subprocess.check_call([python, "-m", "pip", "install", "-q", "torch", "numpy"])
+    installed.touch()
+    return python
+
+
+def running_pytorch() -> AbstractContextManager[Peer]:
+    return running_peer(torch_python(), "pytorch")
+
+
+def pytorch_layouts(job: Job) -> list[str]:
+    return ["contiguous_format", "channels_last"] if len(job.input_shape()) == 4 else ["contiguous_format"]
+
+
+def running_darknet() -> AbstractContextManager[Peer]:
+    install_packages("bench-darknet")
+    return running_peer(sys.executable, "darknet")
