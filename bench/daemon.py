@@ -69,7 +69,9 @@ class Session:
         self._route = f"/v1/sessions/{self.id}/{'step' if job.train else 'predict'}"
 
     def _post(self, path: str, body: bytes, media_type: str) -> bytes:
-        self._connection.request("POST", path, body, {"Authorization": self._authorization, "Content-Type": media_type})
+        self._connection.request(
+            "POST", path, body, {"Authorization": self._authorization, "Content-Type": media_type}
+        )
         response = self._connection.getresponse()
         reply = response.read()
         if response.status >= 300:

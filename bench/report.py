@@ -82,10 +82,16 @@ def chart(figures: list[Figure]) -> str:
 
 def write(figures: list[Figure], stem: str) -> None:
     results = {"conditions": conditions(), "figures": [dataclasses.asdict(figure) for figure in figures]}
-    for suffix, text in (("json", json.dumps(results, indent=1)), ("md", table(figures)), ("svg", chart(figures))):
+    for suffix, text in (
+        ("json", json.dumps(results, indent=1)),
+        ("md", table(figures)),
+        ("svg", chart(figures)),
+    ):
         (OUTPUT / f"{stem}.{suffix}").write_text(text, encoding="utf-8")
     margins = [margin for figure in figures if (margin := figure.margin()) is not None]
-    print(f"{sum(margin >= 1 for margin in margins)} of {len(margins)} targets met: {OUTPUT / stem}.{{json,md,svg}}")
+    print(
+        f"{sum(margin >= 1 for margin in margins)} of {len(margins)} targets met: {OUTPUT / stem}.{{json,md,svg}}"
+    )
 
 
 def publish() -> None:

@@ -9,7 +9,17 @@ from pathlib import Path
 
 from bench.daemon import Session, running_daemon
 from bench.measure import (
-    CORES, OUTPUT, TURN_SECONDS, WORKLOADS, Figure, Job, Json, Turn, native, take_turns, workload_path,
+    CORES,
+    OUTPUT,
+    TURN_SECONDS,
+    WORKLOADS,
+    Figure,
+    Job,
+    Json,
+    Turn,
+    native,
+    take_turns,
+    workload_path,
 )
 
 DIRECTIONS = ("forward", "backward-data", "backward-weights")
@@ -49,7 +59,9 @@ class Convolution:
         return float(node["forward" if self.direction == "forward" else "backward"] / node["flops"])
 
     def name(self) -> str:
-        return f"3x3 stride {self.stride} ({'Winograd' if self.op == 'winograd' else 'direct'}) {self.direction}"
+        return (
+            f"3x3 stride {self.stride} ({'Winograd' if self.op == 'winograd' else 'direct'}) {self.direction}"
+        )
 
 
 def seconds_per_flop(backend: str, product: str) -> float:
@@ -76,7 +88,9 @@ def overhead() -> Iterator[Figure]:
         env["SEALNET_STATE_DIR"] = str(daemon.state)
         times = native("overhead", workload_path("lenet"), session.id, CORES, TURN_SECONDS, env=env)
     served, direct = times["daemon"] * 1e3, times["engine"] * 1e3
-    yield Figure("lenet step through the daemon", served, direct, "ms", "engine", served / direct, at_most=1.05)
+    yield Figure(
+        "lenet step through the daemon", served, direct, "ms", "engine", served / direct, at_most=1.05
+    )
 
 
 def json_tensors() -> Iterator[Figure]:

@@ -47,7 +47,9 @@ def memory() -> Iterator[Figure]:
     yield share("vgg inference memory, growth", inference.growth, ours.growth, "training")
 
     tenfold = Job("vgg", rows=10 * TRAINING.input_shape()[0])
-    yield share("vgg memory at 10 times the batch", daemon_peak(tenfold).growth, ours.growth, "usual batch", 11)
+    yield share(
+        "vgg memory at 10 times the batch", daemon_peak(tenfold).growth, ours.growth, "usual batch", 11
+    )
     with running_daemon(CORES) as daemon:
         large, usual = take_turns([Session(daemon, job).turn for job in (tenfold, TRAINING)])
     name = "vgg step at 10 times the batch"

@@ -52,7 +52,7 @@ def seconds_per_shared_step(sessions: list[Session]) -> float:
 
     def keep_busy(session: Session) -> int:
         steps = 0
-        while time.perf_counter() - start < 3 * TURN_SECONDS:
+        while not steps or time.perf_counter() - start < 3 * TURN_SECONDS:
             session.step()
             steps += 1
         return steps
@@ -68,4 +68,6 @@ def sharing() -> Iterator[Figure]:
             sessions = [Session(daemon, Job(name)) for _ in range(2)]
             costs = take_turns([partial(seconds_per_shared_step, busy) for busy in (sessions, sessions[:1])])
         two, one = (1 / cost for cost in costs)
-        yield Figure(f"Two busy sessions: {name}", two, one, "steps/s", "one session", 100 * two / one, "%", 85)
+        yield Figure(
+            f"Two busy sessions: {name}", two, one, "steps/s", "one session", 100 * two / one, "%", 85
+        )

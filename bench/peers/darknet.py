@@ -36,7 +36,10 @@ def section(name: str, **options: object) -> str:
 
 
 def layer_section(layer: Json) -> str:
-    tail = {"activation": layer.get("activation", "linear"), "batch_normalize": int(layer.get("batchnorm", 0))}
+    tail = {
+        "activation": layer.get("activation", "linear"),
+        "batch_normalize": int(layer.get("batchnorm", 0)),
+    }
     match layer["type"]:
         case "conv":
             window = {"size": layer["size"], "stride": layer.get("stride", 1), "padding": layer["padding"]}
@@ -54,7 +57,9 @@ def cfg_text(job: Job) -> str:
     spec, (rows, *shape) = job.spec(), job.input_shape()
     sgd = spec["network"]["optimizer"]
     size = dict(zip(("channels", "height", "width") if len(shape) == 3 else ("inputs",), shape, strict=True))
-    net = section("net", batch=rows, learning_rate=sgd["lr"], momentum=sgd["momentum"], decay=sgd["decay"], **size)
+    net = section(
+        "net", batch=rows, learning_rate=sgd["lr"], momentum=sgd["momentum"], decay=sgd["decay"], **size
+    )
     return net + "".join(map(layer_section, spec["layers"]))
 
 

@@ -32,7 +32,9 @@ class Peer:
 @contextmanager
 def running_peer(python: str, module: str) -> Iterator[Peer]:
     command = [python, "-B", "-m", f"bench.peers.{module}"]
-    with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
         yield Peer(process)
 
 
