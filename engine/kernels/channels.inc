@@ -3,6 +3,14 @@
 
 enum { PIXEL_RUN = 8 };
 
+/* A run's vectors are not in the order of memory, which hides from the CPU what to fetch next. */
+INLINE vf v_stream(const float *from, size_t n)
+{
+    __builtin_prefetch(
+        (const void *)((uintptr_t)from + 4096)); /* NOLINT(performance-no-int-to-ptr): may be past the end */
+    return v_load(from, n);
+}
+
 /* Runs `statement` for each vector of each run of pixels: `run` pixels from element `first`, at channel `at`.
  */
 #define EACH_RUN(pixels, channels, statement)                                                                \
@@ -19,9 +27,9 @@ INLINE void activate_run(const nn_affine *a, bool rectifier, float *y, const flo
     const vf slope = v_set(rectifier_slope(a->activation));
 
     for (size_t p = 0, i = first + at; p < run; p++, i += a->channels) {
-        vf value = v_fma(v_load(x + i, n), scale, shift);
+        vf value = v_fma(v_stream(x + i, n), scale, shift);
         if (addend)
-            value += v_load(addend + i, n);
+            value += v_stream(addend + i, n);
         v_store(y + i, rectifier ? rectify(value, slope) : curve(a->activation, value), n);
     }
 }
@@ -45,9 +53,9 @@ INLINE void activate_grad_run(const nn_affine *a, bool rectifier, float *grad, c
     vf sum = ZERO, sum_times_raw = ZERO;
 
     for (size_t p = 0, i = first + at; p < run; p++, i += a->channels) {
-        const vf raw = s->raw ? v_load(s->raw + i, n) : ZERO;
-        const vf point = s->output ? v_load(s->output + i, n) : v_fma(raw, scale, shift);
-        vf g = v_load(grad + i, n);
+        const vf raw = s->raw ? v_stream(s->raw + i, n) : ZERO;
+        const vf point = s->output ? v_stream(s->output + i, n) : v_fma(raw, scale, shift);
+        vf g = v_stream(grad + i, n);
 
         if (rectifier)
             g = v_if_less(ZERO, point, g, g * slope);
@@ -100,8 +108,8 @@ INLINE void normalize_grad_run(const nn_affine *a, float *grad, const float *raw
     const vf scale = v_load(a->scale + at, n), shift = v_load(a->shift + at, n);
 
     for (size_t p = 0, i = at; p < run; p++, i += a->channels)
-        v_store(grad + i, v_fma(v_load(grad + i, n), scale, v_fma(v_load(raw + i, n) - mean, tilt, shift)),
-                n);
+        v_store(grad + i,
+                v_fma(v_stream(grad + i, n), scale, v_fma(v_stream(raw + i, n) - mean, tilt, shift)), n);
 }
 
 static void normalize_grad(const nn_affine *affine, float *grad, const float *raw, const float *mean,

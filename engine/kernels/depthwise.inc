@@ -17,6 +17,7 @@ INLINE void depthwise_group(const nn_taps *t, float *y, const float *image, cons
 {
     vf sums[DEPTHWISE_PIXELS] = {0};
 
+    look_ahead(t->ahead, 3 * t->taps * (size_t)count);
     for (size_t tap = 0; tap < t->taps; tap++) {
         const vf weight = v_load(weights + tap * t->channels, n);
         const float *shifted = image + t->tap_offsets[tap];
@@ -47,6 +48,7 @@ INLINE void depthwise_input_group(const nn_taps *t, float *image, const float *d
 {
     vf grads[DEPTHWISE_PIXELS];
 
+    look_ahead(t->ahead, 3 * t->taps * (size_t)count);
     load_pixels(grads, t, dy, pixel, count, n);
     for (size_t tap = 0; tap < t->taps; tap++) {
         const vf weight = v_load(weights + tap * t->channels, n);
@@ -70,6 +72,7 @@ INLINE void depthwise_weight_group(const nn_taps *t, float *weights, const float
 {
     vf grads[DEPTHWISE_PIXELS];
 
+    look_ahead(t->ahead, 3 * t->taps * (size_t)count);
     load_pixels(grads, t, dy, pixel, count, n);
     for (size_t tap = 0; tap < t->taps; tap++) {
         const float *shifted = image + t->tap_offsets[tap];

@@ -11,6 +11,23 @@ enum {
     NN_WINOGRAD_PLANES = NN_WINOGRAD_SIDE * NN_WINOGRAD_SIDE,
 };
 
+/* Memory that will be needed soon. A kernel that is bound by arithmetic fetches a little of it with each
+ * tile, the last region first, so that the passes over memory around it find their data in the cache. */
+typedef struct {
+    int count;
+    struct {
+        const char *at, *end;
+    } regions[8];
+} nn_lookahead;
+
+static inline void nn_look_ahead_at(nn_lookahead *ahead, const float *first, size_t count)
+{
+    if (count > 0 && (size_t)ahead->count < sizeof ahead->regions / sizeof *ahead->regions) {
+        ahead->regions[ahead->count].at = (const char *)first;
+        ahead->regions[ahead->count++].end = (const char *)(first + count);
+    }
+}
+
 /* C (+)= A B, where A(i, j) is a[row i's offset + a_columns[j]]. With the right two tables, A is a matrix,
  * its transpose, or the patches of an image, so this one kernel serves GEMM and every direction of
  * convolution without a copy. */
@@ -26,12 +43,14 @@ typedef struct {
     const size_t *c_rows; /* NULL for i * c_stride. Rows may overlap if `accumulate` */
     size_t c_stride;
     bool accumulate;
+    nn_lookahead *ahead; /* may be NULL */
 } nn_product;
 
 /* Tap t of pixel p is the `channels` values at image[pixel_offsets[p] + tap_offsets[t]]. */
 typedef struct {
     size_t pixels, taps, channels;
     const size_t *pixel_offsets, *tap_offsets;
+    nn_lookahead *ahead;
 } nn_taps;
 
 /* y = activation(x * scale + shift + addend), with a scale and a shift per channel. */
@@ -50,20 +69,18 @@ typedef struct {
     float *sum_times_raw; /* += the gradient times (raw - mean) */
 } nn_slope;
 
-/* One line of a pool's output, over the rows of the image that its windows cover. */
+/* One line of a pool's output. Its image starts at the first of the `rows` that its windows cover. */
 typedef struct {
-    int channels, width, out_width;
-    int first_row, end_row;
+    int channels, width, out_width, rows;
     int size, stride, padding; /* along the width */
     float scale;               /* avgpool's divisor, inverted */
+    bool accumulate;           /* into the gradient; without, the windows must cover each pixel once */
 } nn_pool_line;
 
-/* A square of pixels of which only rows [top, bottom) and columns [left, right) exist, and the 36 planes
- * that hold its transform. Pixel (i, j) is at origin + i * row_stride + j * pixel_stride. */
+/* A square of pixels, and the 36 planes that hold its transform. */
 typedef struct {
-    size_t channels, plane_stride;
-    ptrdiff_t origin, row_stride, pixel_stride;
-    int top, bottom, left, right;
+    size_t channels, plane_stride, row_stride, pixel_stride;
+    int rows, columns; /* that exist, if fewer than a side of output has */
 } nn_tile;
 
 /* The gradient is g * grad_scale + decay * w. */
@@ -107,7 +124,7 @@ typedef struct {
     void (*normalize_grad)(const nn_affine *affine, float *grad, const float *raw, const float *mean,
                            const float *tilt);
 
-    /* `winners` gets the index in the image of each maximum, and may be NULL. The gradients are added. */
+    /* `winners` gets the index in the image of each maximum, and may be NULL. */
     void (*maxpool)(const nn_pool_line *line, float *y, int32_t *winners, const float *image);
     void (*maxpool_grad)(const nn_pool_line *line, float *image, const float *dy, const int32_t *winners);
     void (*avgpool)(const nn_pool_line *line, float *y, const float *image);

@@ -2,15 +2,16 @@
 
 /* The part of a window that lies in the image. */
 typedef struct {
-    int top, bottom, left, right, width;
+    int rows, left, right, width;
+    bool accumulate;
     size_t channels;
 } pool_window;
 
 INLINE pool_window window_at(const nn_pool_line *line, int column)
 {
     const int left = column * line->stride - line->padding, right = left + line->size;
-    return (pool_window){.top = line->first_row,
-                         .bottom = line->end_row,
+    return (pool_window){.rows = line->rows,
+                         .accumulate = line->accumulate,
                          .left = left < 0 ? 0 : left,
                          .right = right > line->width ? line->width : right,
                          .width = line->width,
@@ -26,13 +27,13 @@ INLINE pool_window window_at(const nn_pool_line *line, int column)
     }
 
 #define EACH_PIXEL(w, pixel)                                                                                 \
-    for (int row = (w).top; row < (w).bottom; row++)                                                         \
+    for (int row = 0; row < (w).rows; row++)                                                                 \
         for (int(pixel) = row * (w).width + (w).left; (pixel) < row * (w).width + (w).right; (pixel)++)
 
 INLINE void maxpool_window(pool_window w, float *y, int32_t *winners, const float *image, size_t n)
 {
     vf best = v_set(-INFINITY), poison = ZERO;
-    vf winner = (vf)((vu){0} + (uint32_t)(w.top * w.width + w.left));
+    vf winner = (vf)((vu){0} + (uint32_t)w.left);
 
     EACH_PIXEL(w, pixel)
     {
@@ -52,12 +53,17 @@ static void maxpool(const nn_pool_line *line, float *y, int32_t *winners, const 
     EACH_WINDOW(l, maxpool_window(w, y + out + at, winners ? winners + out + at : NULL, image + at, n))
 }
 
+INLINE void put_grad(pool_window w, float *image, int pixel, vf value, size_t n)
+{
+    float *to = image + (size_t)pixel * w.channels;
+    v_store(to, w.accumulate ? value + v_load(to, n) : value, n);
+}
+
 INLINE void maxpool_window_grad(pool_window w, float *image, vf grad, vu winner, size_t n)
 {
     EACH_PIXEL(w, pixel)
     {
-        v_add_to(image + (size_t)pixel * w.channels, v_if_same(winner, (vu){0} + (uint32_t)pixel, grad, ZERO),
-                 n);
+        put_grad(w, image, pixel, v_if_same(winner, (vu){0} + (uint32_t)pixel, grad, ZERO), n);
     }
 }
 
@@ -89,7 +95,7 @@ INLINE void window_add(pool_window w, float *image, vf value, size_t n)
 {
     EACH_PIXEL(w, pixel)
     {
-        v_add_to(image + (size_t)pixel * w.channels, value, n);
+        put_grad(w, image, pixel, value, n);
     }
 }
 

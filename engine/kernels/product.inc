@@ -9,6 +9,7 @@ INLINE void multiply_tile(const nn_product *p, size_t first, int rows, int vecto
     const float *a[NARROW_TILE_ROWS], *b = p->b;
     const size_t b_stride = p->b_stride, *column = p->a_columns, *end = column + p->k;
 
+    look_ahead(p->ahead, (size_t)(rows * vectors) * p->k);
     NN_UNROLL
     for (int i = 0; i < rows; i++) {
         a[i] = p->a + (p->a_rows ? p->a_rows[first + i] : (first + i) * p->a_stride);

@@ -92,11 +92,6 @@ INLINE void transform_line(transform kind, int side, vf *to, vf *from)
         reduce_line(to, from, side);
 }
 
-INLINE bool is_whole(const nn_tile *t, int side)
-{
-    return t->top <= 0 && t->left <= 0 && t->bottom >= side && t->right >= side;
-}
-
 /* One vector of channels, from pixels to planes: along each row, then down each column. */
 INLINE void to_planes(const nn_tile *t, transform kind, int side, bool whole, float *planes,
                       const float *image, size_t n)
@@ -105,12 +100,12 @@ INLINE void to_planes(const nn_tile *t, transform kind, int side, bool whole, fl
 
     NN_UNROLL
     for (int i = 0; i < side; i++) {
-        const bool row_exists = whole || (i >= t->top && i < t->bottom);
+        const bool row_exists = whole || i < t->rows;
+        const float *row = image + (row_exists ? i * t->row_stride : 0);
+        OPAQUE(row);
         NN_UNROLL
         for (int j = 0; j < side; j++)
-            line[j] = row_exists && (whole || (j >= t->left && j < t->right))
-                          ? v_load(image + (t->origin + i * t->row_stride + j * t->pixel_stride), n)
-                          : ZERO;
+            line[j] = row_exists && (whole || j < t->columns) ? v_load(row + j * t->pixel_stride, n) : ZERO;
         transform_line(kind, side, rows[i], line);
     }
     NN_UNROLL
@@ -120,8 +115,10 @@ INLINE void to_planes(const nn_tile *t, transform kind, int side, bool whole, fl
             line[i] = rows[i][j];
         transform_line(kind, side, result, line);
         NN_UNROLL
-        for (int i = 0; i < SIDE; i++, planes += t->plane_stride)
+        for (int i = 0; i < SIDE; i++, planes += t->plane_stride) {
+            OPAQUE(planes);
             v_store(planes, result[i], n);
+        }
     }
 }
 
@@ -133,33 +130,43 @@ INLINE void to_pixels(const nn_tile *t, transform kind, int side, bool whole, fl
     NN_UNROLL
     for (int j = 0; j < SIDE; j++) {
         NN_UNROLL
-        for (int i = 0; i < SIDE; i++, planes += t->plane_stride)
+        for (int i = 0; i < SIDE; i++, planes += t->plane_stride) {
+            OPAQUE(planes);
             line[i] = v_load(planes, n);
+        }
         transform_line(kind, side, columns[j], line);
     }
     NN_UNROLL
     for (int i = 0; i < side; i++) {
-        if (!whole && (i < t->top || i >= t->bottom))
-            continue;
+        if (!whole && i >= t->rows)
+            break;
+        float *row = image + i * t->row_stride;
+        OPAQUE(row);
         NN_UNROLL
         for (int j = 0; j < SIDE; j++)
             line[j] = columns[j][i];
         transform_line(kind, side, result, line);
         NN_UNROLL
         for (int j = 0; j < side; j++) {
-            if (!whole && (j < t->left || j >= t->right))
-                continue;
-            float *to = image + (t->origin + i * t->row_stride + j * t->pixel_stride);
+            if (!whole && j >= t->columns)
+                break;
+            float *to = row + j * t->pixel_stride;
             v_store(to, accumulate ? result[j] + v_load(to, n) : result[j], n);
         }
     }
+}
+
+/* Only a tile of output can be cut short. */
+INLINE bool is_whole(const nn_tile *t, int side)
+{
+    return side == SIDE || side % 2 || (t->rows >= side && t->columns >= side);
 }
 
 INLINE void tile_to_planes(const nn_tile *tile, transform kind, int side, float *planes, const float *image)
 {
     const nn_tile t = *tile;
 
-    if (side % 2 || is_whole(&t, side))
+    if (is_whole(&t, side))
         EACH_VECTOR(t.channels, to_planes(&t, kind, side, true, planes + at, image + at, n));
     else
         EACH_VECTOR(t.channels, to_planes(&t, kind, side, false, planes + at, image + at, n));
@@ -170,7 +177,7 @@ INLINE void tile_to_pixels(const nn_tile *tile, transform kind, int side, float 
 {
     const nn_tile t = *tile;
 
-    if (side % 2 || is_whole(&t, side))
+    if (is_whole(&t, side))
         EACH_VECTOR(t.channels, to_pixels(&t, kind, side, true, image + at, planes + at, accumulate, n));
     else
         EACH_VECTOR(t.channels, to_pixels(&t, kind, side, false, image + at, planes + at, accumulate, n));

@@ -11,6 +11,7 @@ typedef struct {
     const nn_packing *packing;
     size_t depth; /* values in one group's patch */
     nn_patches patches;
+    nn_lookahead ahead;
     size_t *patch_offsets, *counting;
     float *dy_panel;
 } workspace;
@@ -21,11 +22,12 @@ static workspace carve_workspace(const nn_step *step, nn_carver *carver)
 
     nn_carve_weight_grad(step, carver);
     w.depth = w.packing->taps * w.packing->inputs;
-    w.patches = nn_carve_patches(step, carver);
+    w.patches = nn_carve_patches(step, nn_output_grid(step), carver);
     w.patch_offsets = nn_carve(carver, w.depth, sizeof *w.patch_offsets);
     if (step->runs_backward) {
         w.counting = nn_carve(carver, w.packing->outputs, sizeof *w.counting);
-        w.dy_panel = nn_carve_floats(carver, w.patches.most_pixels * w.packing->panel);
+        w.dy_panel =
+            nn_carve_floats(carver, w.patches.grid.most_lines * w.patches.grid.columns * w.packing->panel);
     }
     return w;
 }
@@ -60,22 +62,23 @@ static void forward_lines(const nn_part *part)
     const nn_range share = nn_conv_lines(part, (size_t)step->node.out.h, false);
     workspace w = open_workspace(part);
 
-    while (nn_next_chunk(&w.patches, share)) {
-        const float *image = nn_patches_read(&w.patches, step->x[0]);
+    while (nn_next_output_chunk(&w.patches, &w.ahead, share, false)) {
+        const float *image = nn_patches_read(&w.patches);
         for (size_t group = 0; group < w.packing->groups; group++) {
             const size_t first_output = group * w.packing->outputs;
-            nn_multiply_by_panels(
-                part->kernels, &(nn_product){.m = w.patches.pixels,
-                                             .n = w.packing->outputs,
-                                             .k = w.depth,
-                                             .a = image + group * w.packing->inputs,
-                                             .a_rows = w.patches.pixel_offsets,
-                                             .a_columns = w.patch_offsets,
-                                             .b = step->weight->values + first_output * w.depth,
-                                             .c = step->raw + w.patches.first_pixel * channels + first_output,
-                                             .c_stride = channels});
+            nn_multiply_by_panels(part->kernels,
+                                  &(nn_product){.m = w.patches.count,
+                                                .n = w.packing->outputs,
+                                                .k = w.depth,
+                                                .a = image + group * w.packing->inputs,
+                                                .a_rows = w.patches.offsets,
+                                                .a_columns = w.patch_offsets,
+                                                .b = step->weight->values + first_output * w.depth,
+                                                .c = step->raw + w.patches.first * channels + first_output,
+                                                .c_stride = channels,
+                                                .ahead = &w.ahead});
         }
-        nn_tail_forward(part, w.patches.first_pixel, w.patches.pixels);
+        nn_tail_forward(part, w.patches.first, w.patches.count);
     }
 }
 
@@ -98,15 +101,16 @@ static void take_dy_panel(nn_product *p, const workspace *w, const float *dy, si
     }
 }
 
-static void add_weight_grad(const nn_part *part, const workspace *w, const float *dy, nn_weight_grad *grad)
+static void add_weight_grad(const nn_part *part, workspace *w, const float *dy, nn_weight_grad *grad)
 {
     const nn_packing *packing = w->packing;
-    const float *image = nn_patches_read(&w->patches, part->step->x[0]);
+    const float *image = nn_patches_read(&w->patches);
     nn_product p = {.m = w->depth,
-                    .k = w->patches.pixels,
+                    .k = w->patches.count,
                     .a_rows = w->patch_offsets,
-                    .a_columns = w->patches.pixel_offsets,
-                    .accumulate = grad->started};
+                    .a_columns = w->patches.offsets,
+                    .accumulate = grad->started,
+                    .ahead = &w->ahead};
 
     for (size_t group = 0; group < packing->groups; group++) {
         p.a = image + group * packing->inputs;
@@ -136,25 +140,24 @@ static size_t run_length(const nn_step *step)
 /* Whether each input pixel feeds just the output pixel in its place. */
 static bool is_one_to_one(const workspace *w)
 {
-    const nn_window *window = &w->patches.node->window;
-    return w->packing->taps == 1 && !w->patches.staged && window->stride[0] == 1 && window->stride[1] == 1;
+    const nn_window *window = &w->patches.grid.window;
+    return w->packing->taps == 1 && !w->patches.padded && window->stride[0] == 1 && window->stride[1] == 1;
 }
 
-static void add_input_grad(const nn_part *part, const workspace *w, const float *dy)
+static void add_input_grad(const nn_part *part, workspace *w, const float *dy)
 {
     const nn_step *step = part->step;
     const nn_packing *packing = w->packing;
-    nn_product p = {.m = w->patches.pixels,
+    nn_product p = {.m = w->patches.count,
                     .n = run_length(step),
                     .k = packing->outputs,
                     .a_stride = (size_t)step->node.out.c,
                     .a_columns = w->counting,
-                    .c_rows = w->patches.pixel_offsets,
-                    .accumulate = step->adds_to_dx[0] || !is_one_to_one(w)};
+                    .c_rows = w->patches.offsets,
+                    .accumulate = step->adds_to_dx[0] || !is_one_to_one(w),
+                    .ahead = &w->ahead};
 
-    if (p.accumulate)
-        nn_clear_input_grad(step, (size_t)step->node.out.h, w->patches.lines);
-    float *image = nn_patches_begin_add(&w->patches, step->dx[0]);
+    float *image = nn_patches_begin_add(&w->patches, !p.accumulate);
     for (size_t group = 0; group < packing->groups; group++) {
         p.a = dy + group * packing->outputs;
         for (size_t row = 0; row < w->depth; row += p.n) {
@@ -163,7 +166,7 @@ static void add_input_grad(const nn_part *part, const workspace *w, const float 
             nn_multiply_by_panels(part->kernels, &p);
         }
     }
-    nn_patches_end_add(&w->patches, part->kernels, step->dx[0]);
+    nn_patches_end_add(&w->patches, part);
 }
 
 static void backward_lines(const nn_part *part)
@@ -174,9 +177,9 @@ static void backward_lines(const nn_part *part)
     workspace w = open_workspace(part);
 
     nn_offsets(w.counting, w.packing->outputs, 1);
-    while (nn_next_chunk(&w.patches, share)) {
-        const float *dy = step->dy + w.patches.first_pixel * (size_t)step->node.out.c;
-        nn_tail_backward(part, w.patches.first_pixel, w.patches.pixels);
+    while (nn_next_output_chunk(&w.patches, &w.ahead, share, true)) {
+        const float *dy = step->dy + w.patches.first * (size_t)step->node.out.c;
+        nn_tail_backward(part, w.patches.first, w.patches.count);
         if (nn_is_trained(step->weight))
             add_weight_grad(part, &w, dy, &grad);
         if (step->wants_dx[0])
@@ -196,6 +199,7 @@ static void conv_backward(const nn_step *step, nn_pass *pass)
 
 const nn_op nn_op_conv = {.name = "conv",
                           .has_tail = true,
+                          .finishes_source = true,
                           .backward_reads_input = true,
                           .needs = conv_needs,
                           .forward = conv_forward,

@@ -1,7 +1,5 @@
 #include "engine/ops/conv_shared.h"
 
-#include <string.h>
-
 #include "engine/ops/gemm.h"
 
 int nn_conv_parts(const nn_step *step, const nn_pass *pass, size_t image_lines, bool scatters)
@@ -79,13 +77,4 @@ void nn_transpose_weights(const nn_step *step, float *to, size_t run)
             }
         }
     }
-}
-
-void nn_clear_input_grad(const nn_step *step, size_t image_lines, nn_range lines)
-{
-    const size_t size = nn_shape_size(step->node.in);
-    const size_t first = nn_divide_up(lines.first, image_lines), end = nn_divide_up(lines.end, image_lines);
-
-    if (!step->adds_to_dx[0])
-        memset(step->dx[0] + first * size, 0, (end - first) * size * sizeof(float));
 }

@@ -24,7 +24,4 @@ void nn_join_weight_grads(const nn_step *step, const nn_pass *pass, int parts);
  * row per output. */
 void nn_transpose_weights(const nn_step *step, float *to, size_t run);
 
-/* Clears the gradient of each image that starts among these lines, unless another node has written it. */
-void nn_clear_input_grad(const nn_step *step, size_t image_lines, nn_range lines);
-
 #endif

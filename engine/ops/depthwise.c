@@ -7,15 +7,16 @@
 
 typedef struct {
     nn_patches patches;
+    nn_lookahead ahead;
     size_t *tap_offsets;
 } workspace;
 
 static workspace carve_workspace(const nn_step *step, nn_carver *carver)
 {
-    workspace w;
+    workspace w = {0};
 
     nn_carve_weight_grad(step, carver);
-    w.patches = nn_carve_patches(step, carver);
+    w.patches = nn_carve_patches(step, nn_output_grid(step), carver);
     w.tap_offsets = nn_carve(carver, step->weight->packing.taps, sizeof *w.tap_offsets);
     return w;
 }
@@ -35,7 +36,7 @@ static workspace open_workspace(const nn_part *part, nn_taps *taps)
 
     *taps = (nn_taps){.taps = part->step->weight->packing.taps,
                       .channels = (size_t)part->step->node.out.c,
-                      .pixel_offsets = w.patches.pixel_offsets,
+                      .pixel_offsets = w.patches.offsets,
                       .tap_offsets = w.tap_offsets};
     for (size_t tap = 0; tap < taps->taps; tap++)
         w.tap_offsets[tap] = nn_tap_offset(&w.patches, tap);
@@ -49,11 +50,12 @@ static void forward_lines(const nn_part *part)
     nn_taps taps;
     workspace w = open_workspace(part, &taps);
 
-    while (nn_next_chunk(&w.patches, share)) {
-        taps.pixels = w.patches.pixels;
-        part->kernels->depthwise(&taps, step->raw + w.patches.first_pixel * taps.channels,
-                                 nn_patches_read(&w.patches, step->x[0]), step->weight->values);
-        nn_tail_forward(part, w.patches.first_pixel, w.patches.pixels);
+    taps.ahead = &w.ahead;
+    while (nn_next_output_chunk(&w.patches, &w.ahead, share, false)) {
+        taps.pixels = w.patches.count;
+        part->kernels->depthwise(&taps, step->raw + w.patches.first * taps.channels,
+                                 nn_patches_read(&w.patches), step->weight->values);
+        nn_tail_forward(part, w.patches.first, w.patches.count);
     }
 }
 
@@ -70,20 +72,19 @@ static void backward_lines(const nn_part *part)
     nn_taps taps;
     workspace w = open_workspace(part, &taps);
 
+    taps.ahead = &w.ahead;
     if (nn_is_trained(step->weight) && !grad.started)
         memset(grad.values, 0, step->weight->info.count * sizeof(float));
-    while (nn_next_chunk(&w.patches, share)) {
-        const float *dy = step->dy + w.patches.first_pixel * taps.channels;
-        taps.pixels = w.patches.pixels;
-        nn_tail_backward(part, w.patches.first_pixel, w.patches.pixels);
+    while (nn_next_output_chunk(&w.patches, &w.ahead, share, true)) {
+        const float *dy = step->dy + w.patches.first * taps.channels;
+        taps.pixels = w.patches.count;
+        nn_tail_backward(part, w.patches.first, w.patches.count);
         if (nn_is_trained(step->weight))
-            part->kernels->depthwise_weight_grad(&taps, grad.values, dy,
-                                                 nn_patches_read(&w.patches, step->x[0]));
+            part->kernels->depthwise_weight_grad(&taps, grad.values, dy, nn_patches_read(&w.patches));
         if (step->wants_dx[0]) {
-            nn_clear_input_grad(step, (size_t)step->node.out.h, w.patches.lines);
-            part->kernels->depthwise_input_grad(&taps, nn_patches_begin_add(&w.patches, step->dx[0]), dy,
+            part->kernels->depthwise_input_grad(&taps, nn_patches_begin_add(&w.patches, false), dy,
                                                 step->weight->values);
-            nn_patches_end_add(&w.patches, part->kernels, step->dx[0]);
+            nn_patches_end_add(&w.patches, part);
         }
     }
 }
@@ -98,6 +99,7 @@ static void depthwise_backward(const nn_step *step, nn_pass *pass)
 
 const nn_op nn_op_depthwise = {.name = "depthwise",
                                .has_tail = true,
+                               .finishes_source = true,
                                .backward_reads_input = true,
                                .needs = depthwise_needs,
                                .forward = depthwise_forward,

@@ -76,6 +76,24 @@ static const float *panel_of_b(const job *j, float *panel, nn_range rows, nn_ran
     return panel;
 }
 
+/* The block of weights after one that ends at that row, in the order in which they are used. */
+static nn_lookahead weights_after(const job *j, size_t row, nn_range columns)
+{
+    const nn_gemm *g = j->gemm;
+    const size_t panel = j->kernels->panel, column = row < g->k ? columns.first : columns.end;
+    const size_t first = row < g->k ? row : 0, end = nn_min(first + DEPTH, g->k),
+                 width = nn_min(panel, g->n - column);
+    nn_lookahead ahead = {0};
+
+    if (g->b_layout == NN_PANELS)
+        nn_look_ahead_at(&ahead, g->b + column * g->k + first * width, (end - first) * width);
+    for (size_t i = first; g->b_layout == NN_PANELS_TRANSPOSED && i < end; i += panel) {
+        const size_t stride = nn_min(panel, g->k - i);
+        nn_look_ahead_at(&ahead, g->b + i * g->n + column * stride, width * stride);
+    }
+    return ahead;
+}
+
 static void multiply_block(const job *j, const workspace *w, nn_range rows, nn_range columns)
 {
     const nn_gemm *g = j->gemm;
@@ -83,6 +101,9 @@ static void multiply_block(const job *j, const workspace *w, nn_range rows, nn_r
     const size_t column_step = g->a_layout == NN_TRANSPOSED ? g->a_stride : 1;
     nn_product p = {.m = rows.end - rows.first, .n = columns.end - columns.first, .a_stride = row_step};
 
+    nn_lookahead ahead;
+
+    p.ahead = &ahead;
     p.a_columns = w->a_columns;
     p.b_stride = p.n;
     p.c_stride = g->c_layout == NN_PANELS ? p.n : g->c_stride;
@@ -92,6 +113,9 @@ static void multiply_block(const job *j, const workspace *w, nn_range rows, nn_r
         p.a = g->a + rows.first * row_step + first * column_step;
         p.b = panel_of_b(j, w->panel, (nn_range){first, first + p.k}, columns);
         p.accumulate = g->accumulate || first > 0;
+        ahead = weights_after(j, first + p.k, columns);
+        if (g->c_layout == NN_PANELS && columns.end < g->n) /* a gradient, which is as cold as weights are */
+            nn_look_ahead_at(&ahead, p.c + g->m * p.n, p.m * nn_min(p.n, g->n - columns.end));
         j->kernels->multiply(&p);
     }
 }

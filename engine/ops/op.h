@@ -45,12 +45,16 @@ typedef struct {
 } nn_needs;
 
 /* A node in a plan, bound to its memory. */
-typedef struct {
+typedef struct nn_step {
     nn_node node;
     size_t index, batch, bytes;
     const nn_kernels *kernels;
     bool train;
     nn_param *weight, *bias, *norm; /* NULL where the node has none */
+
+    /* Batchnorm in training may leave its output unwritten, for its one reader to finish: see tail.h. */
+    bool is_deferred;
+    const struct nn_step *source; /* the deferred step that this one reads, or NULL */
 
     bool runs_backward;
     bool wants_dx[2];   /* whether anything needs the gradient at that input */
@@ -72,7 +76,7 @@ typedef struct {
     const float *output_grad;
     uint64_t dropout_key, weights_version;
     bool accumulate; /* whether the weights' gradients hold earlier passes */
-    char *scratch;   /* per part: the tail's, then the op's */
+    char *scratch;   /* per part: the tail's, its source's, then the op's */
     size_t scratch_stride, tail_scratch;
 
     nn_observer observer;
@@ -85,6 +89,7 @@ typedef struct {
 struct nn_op {
     const char *name;
     bool has_tail;
+    bool finishes_source; /* it can read a deferred step */
     bool backward_reads_input, backward_reads_output;
     bool only_in_training;                  /* in inference it is the identity */
     nn_needs (*needs)(const nn_step *step); /* may be NULL */
@@ -118,7 +123,7 @@ static inline nn_range nn_part_share(const nn_part *part, size_t count)
 
 static inline nn_carver nn_part_scratch(const nn_pass *pass, int index)
 {
-    return (nn_carver){.base = pass->scratch + (size_t)index * pass->scratch_stride + pass->tail_scratch};
+    return (nn_carver){.base = pass->scratch + (size_t)index * pass->scratch_stride + 2 * pass->tail_scratch};
 }
 
 static inline bool nn_is_trained(const nn_param *param)

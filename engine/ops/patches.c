@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "engine/ops/tail.h"
+
 enum {
     CHUNK_FLOATS = 16384, /* of input and output together */
     LEAST_PIXELS = 96,    /* or each pass over the weights does too little */
@@ -11,7 +13,7 @@ enum {
 /* The lines of a chunk that lie in one image. */
 typedef struct {
     size_t image, line, lines;
-    size_t input_rows;
+    size_t padded_rows;
 } segment;
 
 static size_t window_height(const nn_window *w)
@@ -19,147 +21,245 @@ static size_t window_height(const nn_window *w)
     return (size_t)w->dilation[0] * ((size_t)w->size[0] - 1) + 1;
 }
 
-static size_t lines_per_chunk(const nn_step *step, size_t row_floats)
+static size_t input_row_floats(const nn_step *step)
+{
+    return (size_t)step->node.in.w * (size_t)step->node.in.c;
+}
+
+nn_grid nn_output_grid(const nn_step *step)
 {
     const nn_node *node = &step->node;
     const size_t width = (size_t)node->out.w;
-    const size_t line_floats = (size_t)node->window.stride[0] * row_floats + width * (size_t)node->out.c;
-    const size_t lines =
-        nn_max(nn_min(CHUNK_FLOATS / line_floats, MOST_PIXELS / width), nn_divide_up(LEAST_PIXELS, width));
+    const size_t line_floats =
+        (size_t)node->window.stride[0] * input_row_floats(step) + width * (size_t)node->out.c;
+    const size_t lines = nn_min(CHUNK_FLOATS / line_floats, MOST_PIXELS / width);
 
-    return nn_min(lines, step->batch * (size_t)node->out.h);
+    return (nn_grid){node->window, (size_t)node->out.h, width,
+                     nn_max(lines, nn_divide_up(LEAST_PIXELS, width))};
 }
 
-nn_patches nn_carve_patches(const nn_step *step, nn_carver *carver)
+nn_patches nn_carve_patches(const nn_step *step, nn_grid grid, nn_carver *carver)
 {
-    const nn_node *node = &step->node;
-    const int *padding = node->window.padding;
-    nn_patches p = {.node = node, .staged = padding[0] || padding[1] || padding[2] || padding[3]};
+    const int *padding = grid.window.padding;
+    nn_patches p = {
+        .step = step, .grid = grid, .padded = padding[0] || padding[1] || padding[2] || padding[3]};
 
-    p.row_floats = ((size_t)node->in.w + (size_t)padding[2] + (size_t)padding[3]) * (size_t)node->in.c;
-    p.most_lines = lines_per_chunk(step, p.row_floats);
-    p.most_pixels = p.most_lines * (size_t)node->out.w;
-    if (p.staged) {
-        const size_t segments = nn_min(p.most_lines, p.most_lines / (size_t)node->out.h + 2);
-        const size_t rows =
-            p.most_lines * (size_t)node->window.stride[0] + segments * window_height(&node->window);
-        p.stage_floats = nn_times(rows, p.row_floats);
-    }
-    p.stage = nn_carve_floats(carver, p.stage_floats);
-    p.pixel_offsets = nn_carve(carver, p.most_pixels, sizeof *p.pixel_offsets);
+    p.grid.most_lines = nn_min(grid.most_lines, step->batch * grid.lines);
+    p.row_floats =
+        input_row_floats(step) + ((size_t)padding[2] + (size_t)padding[3]) * (size_t)step->node.in.c;
+
+    const size_t segments = nn_min(p.grid.most_lines, p.grid.most_lines / grid.lines + 2);
+    const size_t rows =
+        p.grid.most_lines * (size_t)grid.window.stride[0] + segments * window_height(&grid.window);
+    p.stage = nn_carve_floats(carver, p.padded || step->source ? nn_times(rows, p.row_floats) : 0);
+    p.offsets = nn_carve(carver, p.grid.most_lines * grid.columns, sizeof *p.offsets);
     return p;
 }
 
 size_t nn_tap_offset(const nn_patches *patches, size_t tap)
 {
-    const nn_window *w = &patches->node->window;
+    const nn_window *w = &patches->grid.window;
     const size_t row = tap / (size_t)w->size[1], column = tap % (size_t)w->size[1];
 
     return row * (size_t)w->dilation[0] * patches->row_floats +
-           column * (size_t)w->dilation[1] * (size_t)patches->node->in.c;
+           column * (size_t)w->dilation[1] * (size_t)patches->step->node.in.c;
 }
+
+/* ---- Chunks ---- */
 
 static segment segment_at(const nn_patches *p, size_t line)
 {
-    const size_t height = (size_t)p->node->out.h;
-    segment s = {.image = line / height, .line = line % height};
+    segment s = {.image = line / p->grid.lines, .line = line % p->grid.lines};
 
-    s.lines = nn_min(height - s.line, p->lines.end - line);
-    s.input_rows = (s.lines - 1) * (size_t)p->node->window.stride[0] + window_height(&p->node->window);
+    s.lines = nn_min(p->grid.lines - s.line, p->lines.end - line);
+    s.padded_rows = (s.lines - 1) * (size_t)p->grid.window.stride[0] + window_height(&p->grid.window);
     return s;
+}
+
+/* The row of the batch that lies `down` rows below the top of a line's windows, or the nearest edge of its
+ * image. */
+static size_t row_under(const nn_patches *p, size_t line, size_t down)
+{
+    const size_t height = (size_t)p->step->node.in.h, top = (size_t)p->grid.window.padding[0];
+    const size_t padded = line % p->grid.lines * (size_t)p->grid.window.stride[0] + down;
+
+    return line / p->grid.lines * height + nn_min(nn_max(padded, top) - top, height);
+}
+
+static void look_past(nn_patches *p, size_t line, nn_range share)
+{
+    p->next_lines = (nn_range){line, nn_min(line + p->grid.most_lines, share.end)};
+    p->next_rows.first = p->next_rows.end = row_under(p, line, 0);
+    if (line < share.end)
+        p->next_rows.end = row_under(p, p->next_lines.end - 1, window_height(&p->grid.window));
 }
 
 static void find_offsets(const nn_patches *p)
 {
-    const nn_node *node = p->node;
-    const size_t line_step = (size_t)node->window.stride[0] * p->row_floats;
-    const size_t pixel_step = (size_t)node->window.stride[1] * (size_t)node->in.c,
-                 width = (size_t)node->out.w;
-    size_t *offset = p->pixel_offsets, staged = 0;
+    const size_t line_step = (size_t)p->grid.window.stride[0] * p->row_floats;
+    const size_t column_step = (size_t)p->grid.window.stride[1] * (size_t)p->step->node.in.c;
+    const size_t columns = p->grid.columns;
+    size_t *offset = p->offsets, staged = 0;
 
     for (size_t line = p->lines.first; line < p->lines.end;) {
         const segment s = segment_at(p, line);
-        const size_t start = p->staged ? staged : s.image * nn_shape_size(node->in) + s.line * line_step;
+        const size_t start = (p->padded ? staged : row_under(p, line, 0) - p->rows.first) * p->row_floats;
         for (size_t i = 0; i < s.lines; i++)
-            for (size_t j = 0; j < width; j++)
-                *offset++ = start + i * line_step + j * pixel_step;
-        staged += s.input_rows * p->row_floats;
+            for (size_t j = 0; j < columns; j++)
+                *offset++ = start + i * line_step + j * column_step;
+        staged += s.padded_rows;
         line += s.lines;
     }
 }
 
 bool nn_next_chunk(nn_patches *patches, nn_range share)
 {
-    const size_t first = nn_max(patches->lines.end, share.first), width = (size_t)patches->node->out.w;
-
-    if (first >= share.end)
+    if (patches->lines.end == 0) {
+        look_past(patches, share.first, share);
+        patches->written = patches->finished = patches->next_rows.first;
+    }
+    if (patches->next_lines.first >= share.end)
         return false;
-    patches->lines = (nn_range){first, nn_min(first + patches->most_lines, share.end)};
-    patches->first_pixel = first * width;
-    patches->pixels = (patches->lines.end - first) * width;
+    patches->lines = patches->next_lines;
+    patches->rows = patches->next_rows;
+    patches->first = patches->lines.first * patches->grid.columns;
+    patches->count = (patches->lines.end - patches->lines.first) * patches->grid.columns;
+    look_past(patches, patches->lines.end, share);
     find_offsets(patches);
     return true;
 }
 
-/* Where row `i` of a segment's input starts in the batch; false if it is padding. */
-static bool input_row(const nn_patches *p, const segment *s, size_t i, size_t *offset)
+nn_lookahead nn_patches_ahead(const nn_patches *patches, nn_range pixels, bool backward)
 {
-    const nn_node *node = p->node;
-    const size_t padded = s->line * (size_t)node->window.stride[0] + i, top = (size_t)node->window.padding[0];
+    const nn_step *step = patches->step;
+    const size_t channels = (size_t)step->node.out.c, row_floats = input_row_floats(step);
+    const size_t out = pixels.first * channels, out_floats = (pixels.end - pixels.first) * channels;
+    const size_t in = patches->next_rows.first * row_floats,
+                 in_floats = patches->next_rows.end * row_floats - in;
+    nn_lookahead ahead = {0};
 
-    *offset = (s->image * (size_t)node->in.h + padded - top) * (size_t)node->in.w * (size_t)node->in.c;
-    return padded >= top && padded - top < (size_t)node->in.h;
+    if (backward && step->wants_dx[0])
+        nn_look_ahead_at(&ahead, step->dx[0] + in, in_floats);
+    if (!backward && step->node.tail.add && step->raw == step->y)
+        nn_look_ahead_at(&ahead, step->x[1] + out, out_floats);
+    if (!backward || step->raw != step->y || nn_tail_reads_output(step))
+        nn_look_ahead_at(&ahead, step->raw + out, out_floats);
+    if (backward)
+        nn_look_ahead_at(&ahead, step->dy + out, out_floats);
+    if (!backward || nn_is_trained(step->weight))
+        nn_look_ahead_at(&ahead, (step->source ? step->source->raw : step->x[0]) + in, in_floats);
+    return ahead;
 }
 
-const float *nn_patches_read(const nn_patches *patches, const float *x)
+bool nn_next_output_chunk(nn_patches *patches, nn_lookahead *ahead, nn_range share, bool backward)
 {
-    const nn_node *node = patches->node;
-    const size_t left = (size_t)node->window.padding[2] * (size_t)node->in.c;
-    const size_t inside = (size_t)node->in.w * (size_t)node->in.c;
-    float *row = patches->stage,
-          *filled = row; /* zeros from one row's end to the next one's start go at once */
+    const size_t width = patches->grid.columns;
 
-    if (!patches->staged)
-        return x;
-    for (size_t line = patches->lines.first; line < patches->lines.end;) {
-        const segment s = segment_at(patches, line);
-        for (size_t i = 0, offset; i < s.input_rows; i++, row += patches->row_floats) {
-            if (!input_row(patches, &s, i, &offset))
+    if (!nn_next_chunk(patches, share))
+        return false;
+    *ahead = nn_patches_ahead(
+        patches, (nn_range){patches->next_lines.first * width, patches->next_lines.end * width}, backward);
+    return true;
+}
+
+/* ---- Reading ---- */
+
+/* Which row of the batch is row `i` of a segment; false if that is padding. */
+static bool input_row(const nn_patches *p, const segment *s, size_t i, size_t *row)
+{
+    const size_t padded = s->line * (size_t)p->grid.window.stride[0] + i;
+    const size_t top = (size_t)p->grid.window.padding[0], height = (size_t)p->step->node.in.h;
+
+    *row = s->image * height + padded - top;
+    return padded >= top && padded - top < height;
+}
+
+static void stage_with_padding(const nn_patches *p)
+{
+    const nn_step *step = p->step;
+    const size_t left = (size_t)p->grid.window.padding[2] * (size_t)step->node.in.c,
+                 width = (size_t)step->node.in.w;
+    float *to = p->stage, *filled = to; /* zeros from one row's end to the next one's start go at once */
+
+    for (size_t line = p->lines.first; line < p->lines.end;) {
+        const segment s = segment_at(p, line);
+        for (size_t i = 0, row; i < s.padded_rows; i++, to += p->row_floats) {
+            if (!input_row(p, &s, i, &row))
                 continue;
-            memset(filled, 0, (size_t)(row + left - filled) * sizeof *row);
-            memcpy(row + left, x + offset, inside * sizeof *row);
-            filled = row + left + inside;
+            memset(filled, 0, (size_t)(to + left - filled) * sizeof *to);
+            nn_copy_input(step, to + left, row * width, width);
+            filled = to + left + input_row_floats(step);
         }
         line += s.lines;
     }
-    memset(filled, 0, (size_t)(row - filled) * sizeof *row);
+    memset(filled, 0, (size_t)(to - filled) * sizeof *to);
+}
+
+const float *nn_patches_read(const nn_patches *patches)
+{
+    const size_t width = (size_t)patches->step->node.in.w;
+
+    if (!patches->padded)
+        return nn_read_input(patches->step, patches->stage, patches->rows.first * width,
+                             (patches->rows.end - patches->rows.first) * width);
+    stage_with_padding(patches);
     return patches->stage;
 }
 
-float *nn_patches_begin_add(const nn_patches *patches, float *dx)
+/* ---- Adding to the gradient, which is cleared just ahead of the chunks so that it is still in the cache
+ * ---- */
+
+static void clear_up_to(nn_patches *p, size_t row)
+{
+    const size_t floats = input_row_floats(p->step);
+
+    if (row > p->written && !p->step->adds_to_dx[0])
+        memset(p->step->dx[0] + p->written * floats, 0, (row - p->written) * floats * sizeof(float));
+    p->written = nn_max(p->written, row);
+}
+
+float *nn_patches_begin_add(nn_patches *patches, bool overwrites)
 {
     size_t rows = 0;
 
-    if (!patches->staged)
-        return dx;
+    if (!patches->padded) {
+        if (overwrites)
+            patches->written = patches->rows.end;
+        clear_up_to(patches, patches->rows.end);
+        return patches->step->dx[0] + patches->rows.first * patches->row_floats;
+    }
     for (size_t line = patches->lines.first; line < patches->lines.end;) {
         const segment s = segment_at(patches, line);
-        rows += s.input_rows;
+        rows += s.padded_rows;
         line += s.lines;
     }
-    return memset(patches->stage, 0, rows * patches->row_floats * sizeof *dx);
+    return memset(patches->stage, 0, rows * patches->row_floats * sizeof(float));
 }
 
-void nn_patches_end_add(const nn_patches *patches, const nn_kernels *kernels, float *dx)
+static void unstage_row(nn_patches *p, const float *from, size_t row)
 {
-    const nn_node *node = patches->node;
-    size_t at = (size_t)node->window.padding[2] * (size_t)node->in.c;
+    const nn_step *step = p->step;
+    const size_t floats = input_row_floats(step);
 
-    for (size_t line = patches->lines.first; patches->staged && line < patches->lines.end;) {
+    clear_up_to(p, row);
+    nn_copy_or_add(step->kernels, step->dx[0] + row * floats, from, floats,
+                   step->adds_to_dx[0] || row < p->written);
+    p->written = nn_max(p->written, row + 1);
+}
+
+void nn_patches_end_add(nn_patches *patches, const nn_part *part)
+{
+    const size_t width = (size_t)patches->step->node.in.w, done = patches->next_rows.first;
+    size_t at = (size_t)patches->grid.window.padding[2] * (size_t)patches->step->node.in.c;
+
+    for (size_t line = patches->lines.first; patches->padded && line < patches->lines.end;) {
         const segment s = segment_at(patches, line);
-        for (size_t i = 0, offset; i < s.input_rows; i++, at += patches->row_floats)
-            if (input_row(patches, &s, i, &offset))
-                kernels->add(dx + offset, patches->stage + at, (size_t)node->in.w * (size_t)node->in.c);
+        for (size_t i = 0, row; i < s.padded_rows; i++, at += patches->row_floats)
+            if (input_row(patches, &s, i, &row))
+                unstage_row(patches, patches->stage + at, row);
         line += s.lines;
     }
+    clear_up_to(patches, done);
+    nn_input_grad_done(part, patches->finished * width, (done - patches->finished) * width);
+    patches->finished = done;
 }

@@ -1,4 +1,4 @@
-/* The patches that a convolution's window covers, as offsets into memory and without copying them out.
+/* The patches that a window covers, as offsets into memory and without copying them out.
  *
  * Output is taken a chunk of lines at a time, sized for the cache; a chunk may span images. With padding, the
  * input under a chunk is first staged in a padded copy, so that no kernel has to know about borders. */
@@ -7,28 +7,47 @@
 
 #include "engine/ops/op.h"
 
+/* Where a window goes over a step's input. */
 typedef struct {
-    const nn_node *node;
-    bool staged;
-    size_t row_floats; /* of the input, padded */
-    size_t most_lines, most_pixels, stage_floats;
-    float *stage;
-    size_t *pixel_offsets; /* of each patch's first value */
+    nn_window window;
+    size_t lines, columns; /* its positions in one image */
+    size_t most_lines;     /* in a chunk */
+} nn_grid;
 
-    nn_range lines; /* the chunk: lines of the whole batch */
-    size_t first_pixel, pixels;
+/* That of the node's own window. */
+nn_grid nn_output_grid(const nn_step *step);
+
+typedef struct {
+    const nn_step *step;
+    nn_grid grid;
+    bool padded;
+    size_t row_floats; /* of the input, with its padding */
+    float *stage;
+    size_t *offsets; /* of each patch's first value */
+
+    nn_range lines;      /* the chunk, in lines of the whole batch */
+    nn_range rows;       /* the input under it, likewise */
+    size_t first, count; /* its patches */
+    nn_range next_lines, next_rows;
+    size_t written, finished; /* rows of the input's gradient: that hold a value; that nothing more adds to */
 } nn_patches;
 
-nn_patches nn_carve_patches(const nn_step *step, nn_carver *carver);
+nn_patches nn_carve_patches(const nn_step *step, nn_grid grid, nn_carver *carver);
 /* Where a tap lies, from its patch's first value. */
 size_t nn_tap_offset(const nn_patches *patches, size_t tap);
 
 /* Moves on to the next chunk of `share`; false past the last. */
 bool nn_next_chunk(nn_patches *patches, nn_range share);
+/* The memory that the chunk after this one will use, given the pixels of its output. */
+nn_lookahead nn_patches_ahead(const nn_patches *patches, nn_range pixels, bool backward);
+/* Both at once, on the grid of the output. */
+bool nn_next_output_chunk(nn_patches *patches, nn_lookahead *ahead, nn_range share, bool backward);
+
 /* What the chunk's offsets point into, for reading the input. */
-const float *nn_patches_read(const nn_patches *patches, const float *x);
-/* The same for adding to its gradient, until nn_patches_end_add. This reuses the stage. */
-float *nn_patches_begin_add(const nn_patches *patches, float *dx);
-void nn_patches_end_add(const nn_patches *patches, const nn_kernels *kernels, float *dx);
+const float *nn_patches_read(const nn_patches *patches);
+/* The same for adding to its gradient, until nn_patches_end_add. This reuses the stage. The share must be
+ * whole images. With `overwrites`, the caller sets every value under the chunk rather than adding to it. */
+float *nn_patches_begin_add(nn_patches *patches, bool overwrites);
+void nn_patches_end_add(nn_patches *patches, const nn_part *part);
 
 #endif

@@ -61,9 +61,11 @@ size_t nn_tail_part_bytes(const nn_step *step)
     return carver.used;
 }
 
+/* A deferred step and its reader, which follows it, sum at the same time. */
 static sums sums_of(const nn_step *step, const nn_pass *pass, int part)
 {
-    return carve_sums(step, &(nn_carver){.base = pass->scratch + (size_t)part * pass->scratch_stride});
+    char *scratch = pass->scratch + (size_t)part * pass->scratch_stride;
+    return carve_sums(step, &(nn_carver){.base = scratch + step->index % 2 * pass->tail_scratch});
 }
 
 static void clear_sums(const nn_step *step, const nn_pass *pass)
@@ -106,6 +108,12 @@ static bool uses_batch_statistics(const nn_step *step)
 bool nn_activation_needs_input(nn_activation activation)
 {
     return activation == NN_SILU || activation == NN_GELU;
+}
+
+bool nn_tail_can_defer(const nn_step *step)
+{
+    return uses_batch_statistics(step) && step->runs_backward && !step->node.tail.add &&
+           step->node.op != &nn_op_pointwise;
 }
 
 bool nn_tail_keeps_raw(const nn_step *step)
@@ -247,10 +255,31 @@ static void apply_share(const nn_part *part)
 
 void nn_tail_forward_end(const nn_step *step, nn_pass *pass)
 {
-    if (uses_batch_statistics(step)) {
-        fold_batch_statistics(step, pass);
+    if (!uses_batch_statistics(step))
+        return;
+    fold_batch_statistics(step, pass);
+    if (!step->is_deferred)
         run_over_pixels(step, pass, apply_share);
+}
+
+void nn_copy_input(const nn_step *step, float *to, size_t first, size_t pixels)
+{
+    const size_t channels = (size_t)step->node.in.c;
+
+    if (step->source) {
+        const nn_affine affine = affine_of(step->source, pixels);
+        step->kernels->activate(&affine, to, step->source->raw + first * channels, NULL);
+    } else {
+        memcpy(to, step->x[0] + first * channels, pixels * channels * sizeof *to);
     }
+}
+
+const float *nn_read_input(const nn_step *step, float *scratch, size_t first, size_t pixels)
+{
+    if (!step->source)
+        return step->x[0] + first * (size_t)step->node.in.c;
+    nn_copy_input(step, scratch, first, pixels);
+    return scratch;
 }
 
 static void forward_share(const nn_part *part)
@@ -327,11 +356,26 @@ static void fold_statistics_grad(const nn_step *step, const nn_pass *pass)
 
 void nn_tail_backward_begin(const nn_step *step, const nn_pass *pass)
 {
-    clear_sums(step, pass);
-    if (activation_goes_first(step))
-        run_over_pixels(step, pass, through_activation_share);
+    if (!step->is_deferred) {
+        clear_sums(step, pass);
+        if (activation_goes_first(step))
+            run_over_pixels(step, pass, through_activation_share);
+    }
     if (uses_batch_statistics(step))
         fold_statistics_grad(step, pass);
+}
+
+void nn_tail_await_reader(const nn_step *step, const nn_pass *pass)
+{
+    clear_sums(step, pass);
+}
+
+void nn_input_grad_done(const nn_part *part, size_t first, size_t pixels)
+{
+    nn_part source = *part;
+
+    if ((source.step = part->step->source))
+        through_activation(&source, first, pixels);
 }
 
 static void through_norm(const nn_part *part, size_t first, size_t pixels)

@@ -5,10 +5,11 @@
  * tiles of output. The backward pass is the adjoint of each of those steps: dU = V' dM and dV = dM U'. */
 #include "engine/ops/conv_shared.h"
 #include "engine/ops/gemm.h"
+#include "engine/ops/patches.h"
 
 enum {
     PLANES = NN_WINOGRAD_PLANES,
-    CHUNK_FLOATS = 49152, /* of V and M together */
+    CHUNK_FLOATS = 24576, /* of V or M */
     LEAST_TILES = 48,     /* or each pass over U does too little */
     LEAST_CHANNELS = 8,
     MOST_FILTER_PAIRS = 512 * 512, /* U is up to four times the weights */
@@ -17,23 +18,37 @@ enum {
 typedef struct {
     int filter, side; /* of the weights, and of a tile of output */
     size_t inputs, outputs;
-    size_t image_lines, line_tiles, most_lines;
-    size_t v_stride, m_stride, u_stride; /* between planes */
+    nn_grid grid;                  /* of the tiles */
+    size_t plane_stride, u_stride; /* between the planes of V or M, and of U */
 } geometry;
 
 typedef struct {
     geometry g;
+    nn_patches tiles;
     float *v, *m, *du;
     size_t *counting, *v_rows;
-    nn_range lines; /* the chunk: lines of tiles of the whole batch */
-    size_t tiles;
+    nn_lookahead ahead;
 } workspace;
 
 /* An odd number of cache lines, so that the planes do not compete for the same sets. */
-static size_t plane_stride(size_t floats)
+static size_t stride_for(size_t floats)
 {
     const size_t line = NN_ALIGNMENT / sizeof(float);
     return (nn_divide_up(floats, line) | 1) * line;
+}
+
+/* The padding grows at the bottom and the right until the last tile is whole. */
+static nn_grid tile_grid(const nn_node *node, int side, size_t chunk_tiles)
+{
+    nn_grid grid = {node->window, nn_divide_up((size_t)node->out.h, (size_t)side),
+                    nn_divide_up((size_t)node->out.w, (size_t)side), 0};
+
+    grid.window.size[0] = grid.window.size[1] = NN_WINOGRAD_SIDE;
+    grid.window.stride[0] = grid.window.stride[1] = side;
+    grid.window.padding[1] += (int)grid.lines * side - node->out.h;
+    grid.window.padding[3] += (int)grid.columns * side - node->out.w;
+    grid.most_lines = nn_divide_up(chunk_tiles, grid.columns);
+    return grid;
 }
 
 static geometry geometry_of(const nn_step *step)
@@ -41,15 +56,13 @@ static geometry geometry_of(const nn_step *step)
     const nn_node *node = &step->node;
     geometry g = {
         .filter = node->window.size[0], .inputs = (size_t)node->in.c, .outputs = (size_t)node->out.c};
+    const size_t widest = nn_max(g.inputs, g.outputs);
 
     g.side = NN_WINOGRAD_SIDE + 1 - g.filter;
-    g.image_lines = nn_divide_up((size_t)node->out.h, (size_t)g.side);
-    g.line_tiles = nn_divide_up((size_t)node->out.w, (size_t)g.side);
-    const size_t tiles = nn_max(LEAST_TILES, CHUNK_FLOATS / (PLANES * (g.inputs + g.outputs)));
-    g.most_lines = nn_min(nn_divide_up(tiles, g.line_tiles), step->batch * g.image_lines);
-    g.v_stride = plane_stride(g.most_lines * g.line_tiles * g.inputs);
-    g.m_stride = plane_stride(g.most_lines * g.line_tiles * g.outputs);
-    g.u_stride = plane_stride(g.inputs * g.outputs);
+    g.grid = tile_grid(node, g.side, nn_max(LEAST_TILES, CHUNK_FLOATS / (PLANES * widest)));
+    g.grid.most_lines = nn_min(g.grid.most_lines, step->batch * g.grid.lines);
+    g.plane_stride = stride_for(g.grid.most_lines * g.grid.columns * widest);
+    g.u_stride = stride_for(g.inputs * g.outputs);
     return g;
 }
 
@@ -69,23 +82,27 @@ bool nn_winograd_pays(const nn_step *step)
     const double in_vectors = (double)nn_divide_up(g.inputs, step->kernels->lanes);
     const double out_vectors = (double)nn_divide_up(g.outputs, step->kernels->lanes);
     const double pairs = (double)g.inputs * out_vectors,
-                 tiles = (double)(step->batch * g.image_lines * g.line_tiles);
+                 tiles = (double)(step->batch * g.grid.lines * g.grid.columns);
     const double direct = (double)(step->batch * nn_pixels(step->node.out)) * g.filter * g.filter * pairs;
     return tiles * (PLANES * pairs + tile_transform * (in_vectors + out_vectors)) + filter_traffic * pairs <
            0.85 * direct;
 }
 
-static workspace carve_workspace(const nn_step *step, nn_carver *carver)
+/* M has one plane of its own before V's. Forward, each of its planes takes the place of the one of V that was
+ * just used, which halves what must stay in the cache. Backward needs both whole. */
+static workspace carve_workspace(const nn_step *step, bool backward, nn_carver *carver)
 {
     workspace w = {.g = geometry_of(step)};
+    const size_t m_planes = backward ? PLANES : 1;
 
     nn_carve_weight_grad(step, carver);
-    w.v = nn_carve_floats(carver, PLANES * w.g.v_stride);
-    w.m = nn_carve_floats(carver, PLANES * w.g.m_stride);
+    w.tiles = nn_carve_patches(step, w.g.grid, carver);
+    w.m = nn_carve_floats(carver, (m_planes + PLANES) * w.g.plane_stride);
+    w.v = w.m ? w.m + m_planes * w.g.plane_stride : NULL;
     w.counting = nn_carve(carver, nn_max(w.g.inputs, w.g.outputs), sizeof *w.counting);
-    if (step->runs_backward && nn_is_trained(step->weight)) {
+    if (backward && nn_is_trained(step->weight)) {
         w.du = nn_carve_floats(carver, PLANES * w.g.u_stride);
-        w.v_rows = nn_carve(carver, w.g.most_lines * w.g.line_tiles, sizeof *w.v_rows);
+        w.v_rows = nn_carve(carver, w.g.grid.most_lines * w.g.grid.columns, sizeof *w.v_rows);
     }
     return w;
 }
@@ -94,7 +111,8 @@ static workspace carve_workspace(const nn_step *step, nn_carver *carver)
 static nn_needs winograd_needs(const nn_step *step)
 {
     nn_carver carver = {0};
-    const size_t u_bytes = PLANES * carve_workspace(step, &carver).g.u_stride * sizeof(float);
+    const size_t u_bytes =
+        PLANES * carve_workspace(step, step->runs_backward, &carver).g.u_stride * sizeof(float);
 
     return (nn_needs){.part = carver.used,
                       .cache = step->train ? 0 : u_bytes,
@@ -102,29 +120,84 @@ static nn_needs winograd_needs(const nn_step *step)
                       .backward = step->wants_dx[0] ? u_bytes + step->weight->info.count * sizeof(float) : 0};
 }
 
-static workspace open_workspace(const nn_part *part)
+static workspace open_workspace(const nn_part *part, bool backward)
 {
     nn_carver carver = nn_part_scratch(part->pass, part->index);
-    const workspace w = carve_workspace(part->step, &carver);
+    const workspace w = carve_workspace(part->step, backward, &carver);
 
     nn_offsets(w.counting, nn_max(w.g.inputs, w.g.outputs), 1);
     return w;
 }
 
-static bool next_chunk(workspace *w, nn_range share)
+/* The pixels of output under lines of tiles. */
+static nn_range pixels_under(const nn_step *step, const geometry *g, nn_range lines)
 {
-    const size_t first = nn_max(w->lines.end, share.first);
+    const size_t image = nn_pixels(step->node.out), line = (size_t)g->side * (size_t)step->node.out.w;
 
-    w->lines = (nn_range){first, nn_min(first + w->g.most_lines, share.end)};
-    w->tiles = (w->lines.end - first) * w->g.line_tiles;
-    return first < share.end;
+    return (nn_range){lines.first / g->grid.lines * image + lines.first % g->grid.lines * line,
+                      lines.end / g->grid.lines * image + lines.end % g->grid.lines * line};
 }
 
-/* The first pixel of output under a line of tiles. */
-static size_t first_pixel(const nn_step *step, const geometry *g, size_t line)
+static bool next_chunk(workspace *w, nn_range share, bool backward)
 {
-    return line / g->image_lines * nn_pixels(step->node.out) +
-           line % g->image_lines * (size_t)g->side * (size_t)step->node.out.w;
+    if (!nn_next_chunk(&w->tiles, share))
+        return false;
+    w->ahead = nn_patches_ahead(&w->tiles, pixels_under(w->tiles.step, &w->g, w->tiles.next_lines), backward);
+    return true;
+}
+
+/* ---- The transforms ---- */
+
+static nn_tile input_tile(const workspace *w)
+{
+    return (nn_tile){.channels = w->g.inputs,
+                     .plane_stride = w->g.plane_stride,
+                     .pixel_stride = w->g.inputs,
+                     .row_stride = w->tiles.row_floats};
+}
+
+static void x_to_v(const nn_part *part, const workspace *w)
+{
+    const nn_tile tile = input_tile(w);
+    const float *image = nn_patches_read(&w->tiles);
+
+    for (size_t i = 0; i < w->tiles.count; i++)
+        part->kernels->winograd_input(&tile, w->v + i * tile.channels, image + w->tiles.offsets[i]);
+}
+
+static void v_to_dx(const nn_part *part, workspace *w)
+{
+    const nn_tile tile = input_tile(w);
+    float *image = nn_patches_begin_add(&w->tiles, false);
+
+    for (size_t i = 0; i < w->tiles.count; i++)
+        part->kernels->winograd_input_adjoint(&tile, image + w->tiles.offsets[i], w->v + i * tile.channels);
+    nn_patches_end_add(&w->tiles, part);
+}
+
+/* From M to the output, or from its gradient to M. */
+static void transform_output(const nn_part *part, const workspace *w, bool backward)
+{
+    const nn_step *step = part->step;
+    const int side = w->g.side;
+    nn_tile tile = {.channels = w->g.outputs,
+                    .plane_stride = w->g.plane_stride,
+                    .pixel_stride = w->g.outputs,
+                    .row_stride = (size_t)step->node.out.w * w->g.outputs};
+    float *planes = w->m;
+
+    for (size_t line = w->tiles.lines.first; line < w->tiles.lines.end; line++) {
+        size_t at = pixels_under(step, &w->g, (nn_range){line, line}).first * tile.channels;
+        tile.rows = step->node.out.h - (int)(line % w->g.grid.lines) * side;
+        for (tile.columns = step->node.out.w; tile.columns > 0; tile.columns -= side) {
+            if (backward)
+                part->kernels->winograd_expand(&tile, side, planes, step->dy + at);
+            else
+                part->kernels->winograd_reduce(&tile, side, step->raw + at, planes, false);
+            planes += tile.channels;
+            at += (size_t)side * tile.channels;
+        }
+    }
 }
 
 /* Filters as a tile whose pixels are `tap_floats` apart. */
@@ -132,71 +205,30 @@ static nn_tile filter_tile(const geometry *g, size_t tap_floats, size_t channels
 {
     return (nn_tile){.channels = channels,
                      .plane_stride = g->u_stride,
-                     .pixel_stride = (ptrdiff_t)tap_floats,
-                     .row_stride = (ptrdiff_t)tap_floats * g->filter,
-                     .bottom = g->filter,
-                     .right = g->filter};
+                     .pixel_stride = tap_floats,
+                     .row_stride = tap_floats * (size_t)g->filter,
+                     .rows = g->filter,
+                     .columns = g->filter};
 }
 
-typedef enum { X_TO_V, V_TO_DX, DY_TO_M, M_TO_Y } transform;
-
-static void transform_tile(const nn_part *part, const workspace *w, transform kind, const nn_tile *tile,
-                           size_t index)
-{
-    const nn_step *step = part->step;
-
-    if (kind == X_TO_V)
-        part->kernels->winograd_input(tile, w->v + index * tile->channels, step->x[0]);
-    else if (kind == V_TO_DX)
-        part->kernels->winograd_input_adjoint(tile, step->dx[0], w->v + index * tile->channels);
-    else if (kind == DY_TO_M)
-        part->kernels->winograd_expand(tile, w->g.side, w->m + index * tile->channels, step->dy);
-    else
-        part->kernels->winograd_reduce(tile, w->g.side, step->raw, w->m + index * tile->channels, false);
-}
-
-static void transform_chunk(const nn_part *part, const workspace *w, transform kind)
-{
-    const nn_node *node = &part->step->node;
-    const bool input = kind == X_TO_V || kind == V_TO_DX;
-    const nn_shape shape = input ? node->in : node->out;
-    nn_tile tile = {.channels = (size_t)shape.c,
-                    .plane_stride = input ? w->g.v_stride : w->g.m_stride,
-                    .pixel_stride = shape.c,
-                    .row_stride = (ptrdiff_t)shape.w * shape.c};
-    size_t index = 0;
-
-    for (size_t line = w->lines.first; line < w->lines.end; line++) {
-        const ptrdiff_t image = (ptrdiff_t)(line / w->g.image_lines * nn_shape_size(shape));
-        const int row = (int)(line % w->g.image_lines) * w->g.side - (input ? node->window.padding[0] : 0);
-        tile.top = -row;
-        tile.bottom = shape.h - row;
-        for (size_t i = 0; i < w->g.line_tiles; i++) {
-            const int column = (int)i * w->g.side - (input ? node->window.padding[2] : 0);
-            tile.left = -column;
-            tile.right = shape.w - column;
-            tile.origin = image + row * tile.row_stride + column * tile.pixel_stride;
-            transform_tile(part, w, kind, &tile, index++);
-        }
-    }
-}
-
-/* For each plane, `to` = `from` times that plane of `u`. */
-static void multiply_planes(const nn_part *part, const workspace *w, const float *u, bool backward)
+/* M = V U for one plane, or dV = dM U'. */
+static void multiply_plane(const nn_part *part, workspace *w, size_t plane, const float *u, bool backward)
 {
     const geometry *g = &w->g;
-    nn_product p = {.m = w->tiles, .a_columns = w->counting};
+    float *v = w->v + plane * g->plane_stride, *m = w->m + plane * g->plane_stride;
+    nn_product p = {.m = w->tiles.count,
+                    .a = backward ? m : v,
+                    .a_columns = w->counting,
+                    .b = u + plane * g->u_stride,
+                    .c = backward ? v : m,
+                    .ahead = &w->ahead};
 
     p.k = p.a_stride = backward ? g->outputs : g->inputs;
     p.n = p.c_stride = backward ? g->inputs : g->outputs;
-    for (size_t plane = 0; plane < PLANES; plane++) {
-        float *v = w->v + plane * g->v_stride, *m = w->m + plane * g->m_stride;
-        p.a = backward ? m : v;
-        p.b = u + plane * g->u_stride;
-        p.c = backward ? v : m;
-        nn_multiply_by_panels(part->kernels, &p);
-    }
+    nn_multiply_by_panels(part->kernels, &p);
 }
+
+/* ---- Forward ---- */
 
 static float *forward_filters(const nn_step *step)
 {
@@ -220,15 +252,16 @@ static void expand_filters(const nn_part *part)
 
 static void forward_lines(const nn_part *part)
 {
-    workspace w = open_workspace(part);
-    const nn_range share = nn_conv_lines(part, w.g.image_lines, false);
+    workspace w = open_workspace(part, false);
+    const nn_range share = nn_conv_lines(part, w.g.grid.lines, false);
 
-    while (next_chunk(&w, share)) {
-        const size_t first = first_pixel(part->step, &w.g, w.lines.first);
-        transform_chunk(part, &w, X_TO_V);
-        multiply_planes(part, &w, forward_filters(part->step), false);
-        transform_chunk(part, &w, M_TO_Y);
-        nn_tail_forward(part, first, first_pixel(part->step, &w.g, w.lines.end) - first);
+    while (next_chunk(&w, share, false)) {
+        const nn_range pixels = pixels_under(part->step, &w.g, w.tiles.lines);
+        x_to_v(part, &w);
+        for (size_t plane = 0; plane < PLANES; plane++)
+            multiply_plane(part, &w, plane, forward_filters(part->step), false);
+        transform_output(part, &w, false);
+        nn_tail_forward(part, pixels.first, pixels.end - pixels.first);
     }
 }
 
@@ -239,24 +272,28 @@ static void winograd_forward(nn_step *step, nn_pass *pass)
     if (step->train || step->cached_version != pass->weights_version)
         nn_run_spread(step, pass, g.inputs, 2 * PLANES * g.outputs, expand_filters);
     step->cached_version = pass->weights_version;
-    nn_run_parts(step, pass, nn_conv_parts(step, pass, g.image_lines, false), forward_lines);
+    nn_run_parts(step, pass, nn_conv_parts(step, pass, g.grid.lines, false), forward_lines);
 }
 
-static void add_filter_grads(const nn_part *part, const workspace *w, bool started)
+/* ---- Backward ---- */
+
+static void add_filter_grad(const nn_part *part, workspace *w, size_t plane, bool started)
 {
     const geometry *g = &w->g;
-    nn_product p = {
-        .m = g->inputs, .k = w->tiles, .a_stride = 1, .b_stride = g->outputs, .accumulate = started};
+    nn_product p = {.m = g->inputs,
+                    .k = w->tiles.count,
+                    .a = w->v + plane * g->plane_stride,
+                    .a_stride = 1,
+                    .a_columns = w->v_rows,
+                    .b_stride = g->outputs,
+                    .accumulate = started,
+                    .ahead = &w->ahead};
 
-    p.a_columns = nn_offsets(w->v_rows, w->tiles, g->inputs);
-    for (size_t plane = 0; plane < PLANES; plane++) {
-        p.a = w->v + plane * g->v_stride;
-        for (size_t column = 0; column < g->outputs; column += part->kernels->panel) {
-            p.n = p.c_stride = nn_min(part->kernels->panel, g->outputs - column);
-            p.b = w->m + plane * g->m_stride + column;
-            p.c = w->du + plane * g->u_stride + column * g->inputs;
-            part->kernels->multiply(&p);
-        }
+    for (size_t column = 0; column < g->outputs; column += part->kernels->panel) {
+        p.n = p.c_stride = nn_min(part->kernels->panel, g->outputs - column);
+        p.b = w->m + plane * g->plane_stride + column;
+        p.c = w->du + plane * g->u_stride + column * g->inputs;
+        part->kernels->multiply(&p);
     }
 }
 
@@ -274,26 +311,34 @@ static void reduce_filter_grads(const nn_part *part, const workspace *w)
     }
 }
 
-static void backward_lines(const nn_part *part)
+static void backward_chunk(const nn_part *part, workspace *w, bool started)
 {
     const nn_step *step = part->step;
-    workspace w = open_workspace(part);
-    const nn_range share = nn_conv_lines(part, w.g.image_lines, step->wants_dx[0]);
+    const nn_range pixels = pixels_under(step, &w->g, w->tiles.lines);
 
-    while (next_chunk(&w, share)) {
-        const size_t first = first_pixel(step, &w.g, w.lines.first);
-        nn_tail_backward(part, first, first_pixel(step, &w.g, w.lines.end) - first);
-        transform_chunk(part, &w, DY_TO_M);
-        if (w.du) {
-            transform_chunk(part, &w, X_TO_V);
-            add_filter_grads(part, &w, w.lines.first > share.first);
-        }
-        if (step->wants_dx[0]) {
-            multiply_planes(part, &w, step->backward_scratch, true);
-            nn_clear_input_grad(step, w.g.image_lines, w.lines);
-            transform_chunk(part, &w, V_TO_DX);
-        }
+    nn_tail_backward(part, pixels.first, pixels.end - pixels.first);
+    transform_output(part, w, true);
+    if (w->du)
+        x_to_v(part, w);
+    for (size_t plane = 0; plane < PLANES; plane++) {
+        if (w->du)
+            add_filter_grad(part, w, plane, started);
+        if (step->wants_dx[0])
+            multiply_plane(part, w, plane, step->backward_scratch, true);
     }
+    if (step->wants_dx[0])
+        v_to_dx(part, w);
+}
+
+static void backward_lines(const nn_part *part)
+{
+    workspace w = open_workspace(part, true);
+    const nn_range share = nn_conv_lines(part, w.g.grid.lines, part->step->wants_dx[0]);
+
+    if (w.du)
+        nn_offsets(w.v_rows, w.g.grid.most_lines * w.g.grid.columns, w.g.inputs);
+    while (next_chunk(&w, share, true))
+        backward_chunk(part, &w, w.tiles.lines.first > share.first);
     if (w.du)
         reduce_filter_grads(part, &w);
 }
@@ -317,7 +362,7 @@ static void expand_transposed_filters(const nn_part *part)
 static void winograd_backward(const nn_step *step, nn_pass *pass)
 {
     const geometry g = geometry_of(step);
-    const int parts = nn_conv_parts(step, pass, g.image_lines, step->wants_dx[0]);
+    const int parts = nn_conv_parts(step, pass, g.grid.lines, step->wants_dx[0]);
 
     if (step->wants_dx[0]) {
         nn_transpose_weights(step, transposed_weights(step, &g), g.inputs);
@@ -329,6 +374,7 @@ static void winograd_backward(const nn_step *step, nn_pass *pass)
 
 const nn_op nn_op_winograd = {.name = "winograd",
                               .has_tail = true,
+                              .finishes_source = true,
                               .backward_reads_input = true,
                               .needs = winograd_needs,
                               .forward = winograd_forward,

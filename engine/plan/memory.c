@@ -54,7 +54,8 @@ static void use_inputs(const layout *l, const nn_step *step)
     for (int i = 0; i < 2 && step->node.inputs[i] != NN_NONE; i++) {
         const nn_step *source = &l->plan->steps[step->node.inputs[i]];
         nn_buffer *buffers = buffers_of(l, source->index);
-        use(&buffers[Y], batch_bytes(source), i == 0 && reads_again ? backward : step->index);
+        if (!source->is_deferred)
+            use(&buffers[Y], batch_bytes(source), i == 0 && reads_again ? backward : step->index);
         if (step->wants_dx[i])
             use_between(&buffers[DY], batch_bytes(source), backward, backward_moment(l, source->index));
     }
@@ -68,7 +69,7 @@ static void use_own(layout *l, const nn_step *step)
     const bool reads_output = op->has_tail ? nn_tail_reads_output(step) : op->backward_reads_output;
     nn_buffer *buffers = buffers_of(l, now);
 
-    if (op != &nn_op_output && op != &nn_op_loss)
+    if (op != &nn_op_output && op != &nn_op_loss && !step->is_deferred)
         use_between(&buffers[Y], batch_bytes(step), now, reads_output ? end : now);
     if (op->has_tail) {
         use_between(&buffers[FIGURES], nn_tail_figure_bytes(step), now, end);
@@ -97,7 +98,7 @@ static void find_lifetimes(layout *l, const nn_plan_goal *goal)
     }
     if (plan->steps[0].runs_backward)
         use_between(&shared[INPUT_GRAD], batch_bytes(&plan->steps[0]), backward_moment(l, 0), SIZE_MAX);
-    plan->pass.scratch_stride = nn_padded(nn_plus(plan->pass.tail_scratch, l->part_bytes));
+    plan->pass.scratch_stride = nn_padded(nn_plus(2 * plan->pass.tail_scratch, l->part_bytes));
     use_between(&shared[SCRATCH],
                 nn_times(plan->pass.scratch_stride, (size_t)nn_runtime_threads(goal->runtime)), 0, SIZE_MAX);
 }

@@ -1,5 +1,5 @@
-/* From a graph's nodes to a plan's steps: drop what inference skips, fuse tails, choose kernels, and find the
- * gradients that anything needs. */
+/* From a graph's nodes to a plan's steps: drop what inference skips, fuse tails, choose kernels, find the
+ * gradients that anything needs, and defer batchnorms to their readers. */
 #include <stdlib.h>
 
 #include "engine/ops/tail.h"
@@ -144,6 +144,18 @@ static void find_gradients(nn_plan *plan, note *notes, bool input_gradients)
     }
 }
 
+static void defer_batchnorms(nn_plan *plan, const note *notes)
+{
+    for (size_t i = 1; i < plan->step_count; i++) {
+        nn_step *reader = &plan->steps[i], *source = reader - 1;
+        if (reader->node.op->finishes_source && reader->node.inputs[0] == (int)source->index &&
+            notes[source->index].step_readers == 1 && nn_tail_can_defer(source)) {
+            source->is_deferred = true;
+            reader->source = source;
+        }
+    }
+}
+
 nn_status nn_plan_run_passes(nn_plan *plan, const nn_graph *graph, const nn_plan_goal *goal, nn_error *error)
 {
     const size_t count = graph->node_count + 1 + nn_graph_has_loss(graph);
@@ -160,6 +172,7 @@ nn_status nn_plan_run_passes(nn_plan *plan, const nn_graph *graph, const nn_plan
         prepare_step(&plan->steps[i], i, graph, goal);
     if (goal->train)
         find_gradients(plan, notes, goal->input_gradients);
+    defer_batchnorms(plan, notes);
     free(notes);
     return NN_OK;
 }

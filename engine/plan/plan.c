@@ -51,6 +51,8 @@ void nn_plan_backward(nn_plan *plan)
 
         if (!step->runs_backward)
             continue;
+        if (step->source)
+            nn_tail_await_reader(step->source, &plan->pass);
         if (op->has_tail)
             nn_tail_backward_begin(step, &plan->pass);
         op->backward(step, &plan->pass);

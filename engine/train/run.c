@@ -1,5 +1,6 @@
 /* Forward, backward and update, and the order in which they may come. */
 #include <math.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "engine/core/model.h"
@@ -8,10 +9,30 @@
 
 #define DROPOUT_STREAMS (UINT64_C(1) << 63) /* those below initialise tensors */
 
+typedef struct {
+    const nn_kernels *kernels;
+    const char *floats;
+    size_t count;
+    atomic_bool suspect; /* of a value that is not finite, or merely huge */
+} screening;
+
+static void screen_part(void *context, int part, int parts)
+{
+    screening *s = context;
+    const nn_range share = nn_share(s->count, part, parts);
+
+    if (!isfinite(s->kernels->sum_squares(s->floats + share.first * sizeof(float), share.end - share.first)))
+        s->suspect = true;
+}
+
 /* The index of the first value that is not finite, or `count`. */
 static size_t first_non_finite(const nn_model *model, const void *floats, size_t count)
 {
-    if (isfinite(nn_runtime_kernels(model->host.runtime)->sum_squares(floats, count)))
+    nn_runtime *runtime = model->host.runtime;
+    screening s = {nn_runtime_kernels(runtime), floats, count, false};
+
+    nn_parallel(runtime, nn_parts(runtime, count / 4, 1), screen_part, &s);
+    if (!s.suspect)
         return count;
     for (size_t i = 0; i < count; i++) {
         float value;

@@ -1,5 +1,6 @@
 #include "server/common/system.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <sodium.h>
 #include <sys/prctl.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include "proto/fields.h"
+#include "server/common/clock.h"
 #include "server/common/log.h"
 
 void sn_fd_close(int *fd)
@@ -44,6 +46,19 @@ static sn_status write_piece(void *fd, sn_bytes piece, sn_error *error)
 sn_sink sn_fd_sink(int *fd)
 {
     return (sn_sink){write_piece, fd};
+}
+
+int sn_poll_eagerly(struct pollfd *waits, nfds_t count, bool *was_short)
+{
+    const int64_t deadline = sn_clock_now() + SN_SECOND / 1000;
+    int ready = 0;
+
+    while (*was_short && (ready = poll(waits, count, 0)) == 0 && sn_clock_now() < deadline)
+        sched_yield();
+    if (ready == 0)
+        ready = poll(waits, count, -1);
+    *was_short = sn_clock_now() < deadline;
+    return ready;
 }
 
 bool sn_process_start(const char *name)

@@ -6,6 +6,7 @@
 #define SN_COMMON_SYSTEM_H
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 
 #include "proto/buffer.h"
@@ -23,6 +24,11 @@ void sn_fd_close(int *fd);
 int sn_fd_take(int *fd);
 SN_MUST_USE sn_status sn_fd_write(int fd, sn_bytes bytes, sn_error *error);
 sn_sink sn_fd_sink(int *fd);
+
+/* poll, with no time limit. Waking a sleeping core can take longer than a small call does. So if the last
+ * wait was short, which `was_short` remembers, it watches for a moment before it sleeps, yielding to whoever
+ * needs the core. */
+int sn_poll_eagerly(struct pollfd *waits, nfds_t count, bool *was_short);
 
 /* Readies the log and the libraries, and turns off core dumps and tracing. False if the process must not go
  * on. */

@@ -19,6 +19,7 @@ struct sn_line {
     sn_channel channel;
     size_t holders; /* its link, and visits */
     bool slot_taken[SN_SLOT_COUNT];
+    bool answers_quickly; /* for the holder of the turn */
 };
 
 struct sn_link {
@@ -253,8 +254,12 @@ sn_status sn_visit_call(sn_visit *visit, const sn_caller *caller, sn_outgoing re
     sn_error cause;
     sn_status status = deliver(visit, caller, &request, error);
 
-    if (status == SN_OK)
-        status = sn_receive_reply(&visit->line->channel, reply, error);
+    if (status == SN_OK) {
+        sn_line *line = visit->line;
+        sn_poll_eagerly(&(struct pollfd){.fd = line->channel.fd, .events = POLLIN}, 1,
+                        &line->answers_quickly);
+        status = sn_receive_reply(&line->channel, reply, error);
+    }
     if (!visit->line)
         return status;
 

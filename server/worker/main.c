@@ -307,13 +307,15 @@ static void serve_keeper(worker *self)
 
 static void serve(worker *self)
 {
+    bool in_demand = false;
+
     while (!self->keeper.broken) {
         struct pollfd waits[1 + SN_ROLE_COUNT] = {{.fd = self->keeper.fd, .events = POLLIN}};
 
         for (int i = 0; i < SN_ROLE_COUNT; i++)
             waits[1 + i] =
                 (struct pollfd){.fd = self->fronts[i].fd ? self->fronts[i].fd : -1, .events = POLLIN};
-        if (poll(waits, 1 + SN_ROLE_COUNT, -1) < 0 && errno != EINTR) {
+        if (sn_poll_eagerly(waits, 1 + SN_ROLE_COUNT, &in_demand) < 0 && errno != EINTR) {
             sn_log("cannot wait for messages: %s", strerror(errno));
             return;
         }
