@@ -21,6 +21,7 @@ typedef struct {
     _Alignas(NN_ALIGNMENT) atomic_bool offered;
     nn_runtime *runtime;
     pthread_t thread;
+    int shunned_cpu;
 } seat;
 
 struct nn_runtime {
@@ -30,7 +31,8 @@ struct nn_runtime {
     void *context;
     int parts;
     _Alignas(NN_ALIGNMENT) atomic_bool done;
-    atomic_int unfinished, sleepers;
+    atomic_int unfinished, sleepers, caller_cpu;
+    cpu_set_t cpus; /* that the process had at the start */
     pthread_mutex_t lock;
     pthread_cond_t changed;
     seat seats[];
@@ -83,6 +85,20 @@ static bool spin_for(atomic_bool *flag)
     return false;
 }
 
+/* Under a hypervisor, Linux often wakes a thread on its waker's core while another idles, and leaves the two
+ * there for a whole step. So each thread keeps off the caller's core. */
+static void shun_caller(seat *s)
+{
+    const int cpu = atomic_load(&s->runtime->caller_cpu);
+
+    if (cpu != s->shunned_cpu && cpu >= 0 && CPU_COUNT(&s->runtime->cpus) > 1) {
+        cpu_set_t others = s->runtime->cpus;
+        CPU_CLR(cpu, &others);
+        sched_setaffinity(0, sizeof others, &others); /* only a hint */
+    }
+    s->shunned_cpu = cpu;
+}
+
 static void wait_for(nn_runtime *runtime, atomic_bool *flag)
 {
     while (!spin_for(flag)) {
@@ -124,6 +140,7 @@ static void *serve(void *argument)
     set_float_mode(float_mode() | FLUSH_DENORMALS);
     for (;;) {
         wait_for(runtime, &s->offered);
+        shun_caller(s);
         if (!claim(s))
             continue;
         if (!runtime->task)
@@ -149,7 +166,12 @@ static void run_together(nn_runtime *runtime, int parts, nn_task *task, void *co
     runtime->parts = parts;
     atomic_store(&runtime->done, false);
     atomic_store(&runtime->unfinished, parts);
+
+    const int cpu = sched_getcpu();
+    const bool has_moved = atomic_exchange(&runtime->caller_cpu, cpu) != cpu;
     offer(runtime, parts);
+    if (has_moved)
+        sched_yield(); /* lets a thread that is on this core leave it */
 
     bool finished = run_part(runtime, 0);
     for (int part = parts - 1; part > 0; part--) /* takes over from any thread that has not got a core yet */
@@ -196,6 +218,7 @@ static bool start_threads(nn_runtime *runtime)
     for (runtime->started = 1; runtime->started < runtime->threads; runtime->started++) {
         seat *s = &runtime->seats[runtime->started];
         s->runtime = runtime;
+        s->shunned_cpu = -1;
         if (pthread_create(&s->thread, &attributes, serve, s) != 0)
             break;
     }
@@ -221,6 +244,8 @@ nn_status nn_runtime_new(nn_runtime **out, int threads, const char *backend, nn_
     memset(runtime, 0, bytes);
     runtime->kernels = kernels;
     runtime->threads = threads;
+    runtime->caller_cpu = -1;
+    sched_getaffinity(0, sizeof runtime->cpus, &runtime->cpus);
     pthread_mutex_init(&runtime->lock, NULL);
     pthread_cond_init(&runtime->changed, NULL);
     if (!start_threads(runtime)) {

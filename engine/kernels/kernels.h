@@ -17,7 +17,7 @@ typedef struct {
     int count;
     struct {
         const char *at, *end;
-    } regions[8];
+    } regions[16];
 } nn_lookahead;
 
 static inline void nn_look_ahead_at(nn_lookahead *ahead, const float *first, size_t count)

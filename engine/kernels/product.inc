@@ -1,6 +1,7 @@
 /* The matrix product, on a tile of C held in registers; and the transpose that packs its operands. */
 
 enum { WIDE_TILE_ROWS = 6, NARROW_TILE_ROWS = 8 }; /* each row of A takes an address register */
+enum { LONG_TILE = 128 };                          /* deep enough to hide the wait for its own part of C */
 
 /* `rows` and `vectors` are constants. `last` is how many lanes of the last vector belong to C. */
 INLINE void multiply_tile(const nn_product *p, size_t first, int rows, int vectors, size_t last)
@@ -17,6 +18,9 @@ INLINE void multiply_tile(const nn_product *p, size_t first, int rows, int vecto
         for (int j = 0; j < vectors; j++)
             sums[i][j] = ZERO;
     }
+    for (int i = 0; p->k >= LONG_TILE && !p->c_rows && i < rows; i++)
+        for (int j = 0; j < vectors * LANES; j += 16)
+            __builtin_prefetch(p->c + (first + i) * p->c_stride + j, 1);
     do {
         const size_t offset = *column;
         vf row[TILE_VECTORS];
@@ -109,9 +113,24 @@ INLINE void transpose_block(float *to, size_t to_stride, const float *from, size
             v_store(to + i * to_stride, block[i], rows);
 }
 
+/* The colours of a picture would leave most of a block empty. Compilers make a few shuffles of this. */
+static void interleave_three(float *restrict to, const float *restrict from, size_t from_stride,
+                             size_t columns)
+{
+    for (size_t j = 0; j < columns; j++) {
+        to[3 * j] = from[j];
+        to[3 * j + 1] = from[from_stride + j];
+        to[3 * j + 2] = from[2 * from_stride + j];
+    }
+}
+
 static void transpose(float *to, size_t to_stride, const float *from, size_t from_stride, size_t rows,
                       size_t columns)
 {
+    if (rows == 3 && to_stride == 3) {
+        interleave_three(to, from, from_stride, columns);
+        return;
+    }
     for (size_t i = 0; i < rows; i += LANES) {
         for (size_t j = 0; j < columns; j += LANES) {
             float *target = to + j * to_stride + i;

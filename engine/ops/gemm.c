@@ -5,9 +5,11 @@
 #include "engine/core/util.h"
 
 enum {
-    DEPTH = 512,    /* rows of a panel of B that stay in the second-level cache; a multiple of every panel */
-    ROW_GRAIN = 24, /* a multiple of every tile's rows */
-    MANY_PANELS = 16, /* for each part: enough that one more or less hardly shows */
+    DEPTH = 256,            /* rows of a panel of B that stay in the cache; a multiple of every panel */
+    A_FLOATS = 384 * DEPTH, /* of A that stay in the second-level cache, while every panel passes over them */
+    A_GAP = 16,             /* between the rows of its copy, so that they do not compete for the same sets */
+    ROW_GRAIN = 24,         /* a multiple of every tile's rows */
+    MANY_PANELS = 16,       /* for each part: enough that one more or less hardly shows */
 };
 
 typedef struct {
@@ -19,7 +21,7 @@ typedef struct {
 
 typedef struct {
     size_t *a_columns;
-    float *panel;
+    float *panel, *a_block;
 } workspace;
 
 static workspace carve_workspace(const nn_kernels *kernels, nn_carver *carver)
@@ -28,6 +30,7 @@ static workspace carve_workspace(const nn_kernels *kernels, nn_carver *carver)
 
     w.a_columns = nn_carve(carver, DEPTH, sizeof *w.a_columns);
     w.panel = nn_carve_floats(carver, DEPTH * kernels->panel);
+    w.a_block = nn_carve_floats(carver, A_FLOATS);
     return w;
 }
 
@@ -76,48 +79,93 @@ static const float *panel_of_b(const job *j, float *panel, nn_range rows, nn_ran
     return panel;
 }
 
-/* The block of weights after one that ends at that row, in the order in which they are used. */
-static nn_lookahead weights_after(const job *j, size_t row, nn_range columns)
+/* What a part works on at one time: those rows of C, to that depth, across its columns. */
+typedef struct {
+    nn_range rows, depth, columns;
+} block;
+
+/* The weights, and their gradient, that the panel at `column` will use. Past the last, the next block's
+ * first. */
+static nn_lookahead ahead_of(const job *j, block b, size_t column)
 {
     const nn_gemm *g = j->gemm;
-    const size_t panel = j->kernels->panel, column = row < g->k ? columns.first : columns.end;
-    const size_t first = row < g->k ? row : 0, end = nn_min(first + DEPTH, g->k),
-                 width = nn_min(panel, g->n - column);
+    const size_t panel = j->kernels->panel;
     nn_lookahead ahead = {0};
 
+    if (column >= b.columns.end) {
+        column = b.columns.first;
+        b.depth = (nn_range){b.depth.end, nn_min(b.depth.end + DEPTH, g->k)};
+    }
+    const size_t width = nn_min(panel, g->n - column), depth = b.depth.end - b.depth.first;
     if (g->b_layout == NN_PANELS)
-        nn_look_ahead_at(&ahead, g->b + column * g->k + first * width, (end - first) * width);
-    for (size_t i = first; g->b_layout == NN_PANELS_TRANSPOSED && i < end; i += panel) {
+        nn_look_ahead_at(&ahead, g->b + column * g->k + b.depth.first * width, depth * width);
+    for (size_t i = b.depth.first; g->b_layout == NN_PANELS_TRANSPOSED && i < b.depth.end; i += panel) {
         const size_t stride = nn_min(panel, g->k - i);
         nn_look_ahead_at(&ahead, g->b + i * g->n + column * stride, width * stride);
     }
+    if (g->c_layout == NN_PANELS && depth > 0)
+        nn_look_ahead_at(&ahead, g->c + column * g->m + b.rows.first * width,
+                         (b.rows.end - b.rows.first) * width);
     return ahead;
 }
 
-static void multiply_block(const job *j, const workspace *w, nn_range rows, nn_range columns)
+/* Points the product at the block's A, or at a compact copy in rows. */
+static void take_a(nn_product *p, const job *j, const workspace *w, block b, bool copy)
 {
     const nn_gemm *g = j->gemm;
-    const size_t row_step = g->a_layout == NN_TRANSPOSED ? 1 : g->a_stride;
-    const size_t column_step = g->a_layout == NN_TRANSPOSED ? g->a_stride : 1;
-    nn_product p = {.m = rows.end - rows.first, .n = columns.end - columns.first, .a_stride = row_step};
+    const bool transposed = g->a_layout == NN_TRANSPOSED;
+    size_t column_step = transposed ? g->a_stride : 1;
 
+    p->a_stride = transposed ? 1 : g->a_stride;
+    p->a = g->a + b.rows.first * p->a_stride + b.depth.first * column_step;
+    if (copy) {
+        const size_t stride = p->k + A_GAP;
+        if (transposed)
+            j->kernels->transpose(w->a_block, stride, p->a, g->a_stride, p->k, p->m);
+        for (size_t i = 0; !transposed && i < p->m; i++)
+            memcpy(w->a_block + i * stride, p->a + i * g->a_stride, p->k * sizeof(float));
+        p->a = w->a_block;
+        p->a_stride = stride;
+        column_step = 1;
+    }
+    for (size_t i = 0; i < p->k; i++)
+        w->a_columns[i] = i * column_step;
+    p->a_columns = w->a_columns;
+}
+
+static void multiply_block(const job *j, const workspace *w, block b, bool copy_a)
+{
+    const nn_gemm *g = j->gemm;
     nn_lookahead ahead;
+    nn_product p = {.m = b.rows.end - b.rows.first,
+                    .k = b.depth.end - b.depth.first,
+                    .accumulate = g->accumulate || b.depth.first > 0,
+                    .ahead = &ahead};
 
-    p.ahead = &ahead;
-    p.a_columns = w->a_columns;
-    p.b_stride = p.n;
-    p.c_stride = g->c_layout == NN_PANELS ? p.n : g->c_stride;
-    p.c = g->c + rows.first * p.c_stride + columns.first * (g->c_layout == NN_PANELS ? g->m : 1);
-    for (size_t first = 0; first < g->k; first += DEPTH) {
-        p.k = nn_min(DEPTH, g->k - first);
-        p.a = g->a + rows.first * row_step + first * column_step;
-        p.b = panel_of_b(j, w->panel, (nn_range){first, first + p.k}, columns);
-        p.accumulate = g->accumulate || first > 0;
-        ahead = weights_after(j, first + p.k, columns);
-        if (g->c_layout == NN_PANELS && columns.end < g->n) /* a gradient, which is as cold as weights are */
-            nn_look_ahead_at(&ahead, p.c + g->m * p.n, p.m * nn_min(p.n, g->n - columns.end));
+    take_a(&p, j, w, b, copy_a);
+    for (size_t column = b.columns.first; column < b.columns.end; column += p.n) {
+        p.n = p.b_stride = nn_min(j->kernels->panel, g->n - column);
+        p.b = panel_of_b(j, w->panel, b.depth, (nn_range){column, column + p.n});
+        p.c_stride = g->c_layout == NN_PANELS ? p.n : g->c_stride;
+        p.c = g->c + b.rows.first * p.c_stride + column * (g->c_layout == NN_PANELS ? g->m : 1);
+        ahead = ahead_of(j, b, column + p.n);
         j->kernels->multiply(&p);
     }
+}
+
+static void multiply_share(const job *j, const workspace *w, nn_range rows, nn_range columns)
+{
+    const size_t k = j->gemm->k, count = rows.end - rows.first;
+    const size_t fit = A_FLOATS / (nn_min(k, DEPTH) + A_GAP) / ROW_GRAIN * ROW_GRAIN;
+    const bool copy_a = count > 2 * fit && columns.end - columns.first > 2 * j->kernels->panel;
+    const size_t step = copy_a ? fit : count;
+
+    for (size_t row = rows.first; row < rows.end; row += step)
+        for (size_t depth = 0; depth < k; depth += DEPTH)
+            multiply_block(
+                j, w,
+                (block){{row, nn_min(row + step, rows.end)}, {depth, nn_min(depth + DEPTH, k)}, columns},
+                copy_a);
 }
 
 /* Parts take whole panels where those come out even, so that each reads only its own weights. */
@@ -143,10 +191,8 @@ static void run_part(void *context, int part, int parts)
         panels = nn_share(panels.end, part, parts);
     else
         rows = nn_share(g->m, part, parts);
-    for (size_t i = 0; i < nn_min(DEPTH, g->k); i++)
-        w.a_columns[i] = g->a_layout == NN_TRANSPOSED ? i * g->a_stride : i;
-    for (size_t i = panels.first; i < panels.end && rows.first < rows.end; i++)
-        multiply_block(j, &w, rows, (nn_range){i * panel, nn_min(g->n, (i + 1) * panel)});
+    if (panels.first < panels.end)
+        multiply_share(j, &w, rows, (nn_range){panels.first * panel, nn_min(g->n, panels.end * panel)});
 }
 
 void nn_gemm_run(nn_runtime *runtime, const nn_gemm *gemm, char *scratch, size_t scratch_stride)
@@ -160,7 +206,7 @@ void nn_gemm_run(nn_runtime *runtime, const nn_gemm *gemm, char *scratch, size_t
 
 void nn_multiply_by_panels(const nn_kernels *kernels, const nn_product *product)
 {
-    const size_t blocks = nn_divide_up(product->k, 2 * DEPTH), depth = nn_divide_up(product->k, blocks);
+    const size_t blocks = nn_divide_up(product->k, 4 * DEPTH), depth = nn_divide_up(product->k, blocks);
     nn_product p = *product;
 
     for (size_t column = 0; column < product->n; column += kernels->panel) {

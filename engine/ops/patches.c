@@ -49,8 +49,9 @@ nn_patches nn_carve_patches(const nn_step *step, nn_grid grid, nn_carver *carver
         input_row_floats(step) + ((size_t)padding[2] + (size_t)padding[3]) * (size_t)step->node.in.c;
 
     const size_t segments = nn_min(p.grid.most_lines, p.grid.most_lines / grid.lines + 2);
-    const size_t rows =
-        p.grid.most_lines * (size_t)grid.window.stride[0] + segments * window_height(&grid.window);
+    const size_t height = (size_t)step->node.in.h + (size_t)padding[0] + (size_t)padding[1];
+    const size_t rows = p.grid.most_lines * nn_min((size_t)grid.window.stride[0], height) +
+                        segments * window_height(&grid.window);
     p.stage = nn_carve_floats(carver, p.padded || step->source ? nn_times(rows, p.row_floats) : 0);
     p.offsets = nn_carve(carver, p.grid.most_lines * grid.columns, sizeof *p.offsets);
     return p;

@@ -61,7 +61,7 @@ enum {
     SN_SLOW_BYTES = 256 << 10,
     /* A window between the front and a worker is cut into slots, one for each call under way. */
     SN_SLOT_COUNT = 4,
-    SN_SLOT_SIZE = 8 << 20,
+    SN_SLOT_SIZE = 32 << 20,
     SN_ROLE_COUNT = 8, /* room for this many sn_role bits */
 };
 

@@ -64,7 +64,8 @@ static void allow_running(rules *self)
           SCMP_SYS(sysinfo));
     ALLOW(self, SCMP_SYS(rt_sigaction), SCMP_SYS(rt_sigprocmask), SCMP_SYS(rt_sigreturn),
           SCMP_SYS(restart_syscall));
-    ALLOW_IF(self, tgkill, IS(0, getpid())); /* abort() */
+    ALLOW_IF(self, sched_setaffinity, IS(0, 0)); /* of the calling thread alone */
+    ALLOW_IF(self, tgkill, IS(0, getpid()));     /* abort() */
 }
 
 static void allow_messages(rules *self)
@@ -96,7 +97,7 @@ static void allow_serving(rules *self)
           SCMP_SYS(getsockopt), SCMP_SYS(setsockopt), SCMP_SYS(recvfrom), SCMP_SYS(read), SCMP_SYS(lseek),
           SCMP_SYS(ftruncate), SCMP_SYS(fallocate), SCMP_SYS(getrusage));
     ALLOW(self, SCMP_SYS(epoll_create1), SCMP_SYS(epoll_ctl), SCMP_SYS(epoll_wait), SCMP_SYS(epoll_pwait),
-          SCMP_SYS(eventfd2));
+          SCMP_SYS(eventfd2), SCMP_SYS(timerfd_create), SCMP_SYS(timerfd_settime));
     ALLOW(self, SCMP_SYS(memfd_create), SCMP_SYS(splice), SCMP_SYS(sendfile), SCMP_SYS(pread64));
     ALLOW_IF(self, sendto, LACKS(3, MSG_FASTOPEN));
     /* A pair of datagram sockets could send to any address. */

@@ -8,7 +8,7 @@
 #include "server/front/http.h"
 
 /* What wakes the main thread. Lower numbers are buckets of the links. */
-enum { EVENT_DISMISSAL = SN_TABLE_BUCKETS, EVENT_DEADLINE };
+enum { EVENT_DISMISSAL = SN_LINKS_COOL + 1, EVENT_DEADLINE };
 
 static bool watch_for(const sn_front *front, int fd, uint32_t event)
 {
@@ -63,6 +63,8 @@ static void watch(sn_front *front)
         for (int i = 0; i < count; i++) {
             if (events[i].data.u32 == EVENT_DISMISSAL)
                 return;
+            if (events[i].data.u32 == SN_LINKS_COOL)
+                sn_links_cool(&front->links);
             if (events[i].data.u32 < SN_TABLE_BUCKETS)
                 sn_links_sweep(&front->links, events[i].data.u32);
         }

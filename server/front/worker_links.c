@@ -6,20 +6,23 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
 #include "server/common/system.h"
 
 enum {
     MAX_QUEUE = 128,
     MAX_DELIVERIES = 8,
-    WARM_BYTES = 1 << 20, /* of a slot stay in memory between calls */
+    WARM_BYTES = 1 << 20, /* of a slot stay in memory however long it is idle */
 };
 
 struct sn_line {
     sn_channel channel;
     size_t holders; /* its link, and visits */
     bool slot_taken[SN_SLOT_COUNT];
-    bool answers_quickly; /* for the holder of the turn */
+    uint8_t warmth[SN_SLOT_COUNT]; /* rounds of sn_links_cool until a slot's pages past WARM_BYTES go */
+    bool answers_quickly;          /* for the holder of the turn */
 };
 
 struct sn_link {
@@ -147,12 +150,53 @@ void sn_visit_pass_turn(sn_visit *visit)
     pthread_mutex_unlock(&visit->links->lock);
 }
 
-/* One large body must not leave a window large for as long as its worker lives. */
-static void wipe(const sn_slot *slot)
+/* With the lock held. */
+static void cool_later(sn_links *links)
 {
-    sodium_memzero(slot->data, slot->used);
-    if (slot->used > WARM_BYTES)
-        madvise(slot->data + WARM_BYTES, SN_SLOT_SIZE - WARM_BYTES, MADV_REMOVE);
+    if (!links->cooling)
+        timerfd_settime(links->timer_fd, 0, &(struct itimerspec){.it_value.tv_sec = 1}, NULL);
+    links->cooling = true;
+}
+
+/* With the lock held. Returns whether it must be looked at again. */
+static bool cool(sn_line *line)
+{
+    bool swollen = false;
+
+    for (size_t i = 0; line && i < SN_SLOT_COUNT; i++) {
+        if (line->warmth[i] > 0 && !line->slot_taken[i] && --line->warmth[i] == 0)
+            madvise(line->channel.window.data + i * SN_SLOT_SIZE + WARM_BYTES, SN_SLOT_SIZE - WARM_BYTES,
+                    MADV_REMOVE);
+        swollen |= line->warmth[i] > 0;
+    }
+    return swollen;
+}
+
+void sn_links_cool(sn_links *links)
+{
+    uint64_t expiries;
+
+    pthread_mutex_lock(&links->lock);
+    (void)!read(links->timer_fd, &expiries, sizeof expiries);
+    links->cooling = false;
+    for (size_t bucket = 0; bucket < SN_TABLE_BUCKETS; bucket++)
+        for (const sn_link *link = links->buckets[bucket]; link; link = link->next)
+            for (int role = 0; role < SN_ROLE_COUNT; role++)
+                if (cool(link->lines[role]))
+                    cool_later(links);
+    pthread_mutex_unlock(&links->lock);
+}
+
+/* With the lock held. */
+static void give_back(const sn_slot *slot, sn_links *links)
+{
+    const size_t index = offset_of(slot) / SN_SLOT_SIZE;
+
+    slot->line->slot_taken[index] = false;
+    if (slot->used > WARM_BYTES) {
+        slot->line->warmth[index] = 2; /* the first round may come at once */
+        cool_later(links);
+    }
 }
 
 void sn_visit_end(sn_visit *visit)
@@ -162,10 +206,10 @@ void sn_visit_end(sn_visit *visit)
     if (!visit->link)
         return;
     if (slot->line)
-        wipe(slot);
+        sodium_memzero(slot->data, slot->used);
     pthread_mutex_lock(&visit->links->lock);
     if (slot->line)
-        slot->line->slot_taken[offset_of(slot) / SN_SLOT_SIZE] = false;
+        give_back(slot, visit->links);
     let_go(&slot->line);
     let_go(&visit->line);
     visit->link->visits--;
@@ -300,6 +344,10 @@ sn_status sn_links_start(sn_links *out, sn_keeper_link *keeper, int connections,
     *out = (sn_links){.lock = PTHREAD_MUTEX_INITIALIZER,
                       .keeper = keeper,
                       .queue_limit = half < MAX_QUEUE ? half : MAX_QUEUE,
-                      .epoll_fd = epoll_create1(EPOLL_CLOEXEC)};
-    return out->epoll_fd >= 0 ? SN_OK : sn_fail_system(error, "watch the workers");
+                      .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+                      .timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
+    struct epoll_event expiry = {.events = EPOLLIN, .data.u32 = SN_LINKS_COOL};
+    return epoll_ctl(out->epoll_fd, EPOLL_CTL_ADD, out->timer_fd, &expiry) == 0
+               ? SN_OK
+               : sn_fail_system(error, "watch the workers");
 }

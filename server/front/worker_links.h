@@ -14,12 +14,19 @@ typedef struct {
     size_t queue_limit; /* calls that have one session's turn or wait for it */
     int epoll_fd; /* reports, as `u32`, the bucket of a line whose worker has gone: then call sn_links_sweep
                    */
+    int timer_fd; /* makes it report SN_LINKS_COOL: then call sn_links_cool */
+    bool cooling;
     sn_link *buckets[SN_TABLE_BUCKETS];
 } sn_links;
 
 SN_MUST_USE sn_status sn_links_start(sn_links *out, sn_keeper_link *keeper, int connections, sn_error *error);
 /* Lets go of the bucket's lines whose workers have gone. */
 void sn_links_sweep(sn_links *links, size_t bucket);
+/* Gives back the pages of large bodies once they have lain unused for a second or two. To do so after each
+ * call would cost a busy session more than receiving the body does. */
+void sn_links_cool(sn_links *links);
+
+enum { SN_LINKS_COOL = SN_TABLE_BUCKETS };
 
 /* A slot of a line's window, which one call has to itself. All zeros is none. */
 typedef struct {

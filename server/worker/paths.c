@@ -11,6 +11,12 @@ typedef struct {
     const json_t *origin; /* the latest layer that mixed it with weights or with another signal */
 } flow;
 
+/* The origins that have gone into a join. */
+typedef struct {
+    const json_t *origins[2 * NN_MAX_LAYERS];
+    size_t count;
+} joined;
+
 static bool is_type(const json_t *layer, nn_layer_type type)
 {
     return strcmp(json_string_value(json_object_get(layer, "type")), nn_layer_names[type]) == 0;
@@ -23,39 +29,54 @@ static double factor(const json_t *layer, const char *name)
     return value ? json_number_value(value) : 1;
 }
 
+static bool has_weights(const json_t *layer)
+{
+    return is_type(layer, NN_LAYER_CONV) || is_type(layer, NN_LAYER_DENSE) ||
+           is_type(layer, NN_LAYER_SEPARABLE);
+}
+
 /* A batchnorm has tensors too, but everyone knows how they start. */
 static flow pass_through(flow in, const json_t *layer)
 {
     in.paths.gain *= factor(layer, "scale") / factor(layer, "temperature");
-    if (is_type(layer, NN_LAYER_CONV) || is_type(layer, NN_LAYER_DENSE) || is_type(layer, NN_LAYER_SEPARABLE))
+    if (has_weights(layer))
         return (flow){{in.paths.gain, false}, layer};
     return in;
 }
 
-/* A signal that is added to itself doubles. Otherwise the stronger counts, so that damping one path earns the
- * other nothing. */
-static flow join(flow a, flow b, const json_t *layer)
+/* Whether it comes straight from weights whose output has not been joined to anything yet. */
+static bool is_fresh(flow f, const joined *seen)
 {
-    bool bare = a.paths.bare || b.paths.bare;
+    for (size_t i = 0; i < seen->count; i++)
+        if (seen->origins[i] == f.origin)
+            return false;
+    return f.origin && has_weights(f.origin);
+}
 
-    if (a.origin == b.origin)
-        return (flow){{a.paths.gain + b.paths.gain, bare}, a.origin};
-    return (flow){{fmax(a.paths.gain, b.paths.gain), bare}, layer};
+/* Two signals that may share a part add up. Otherwise the stronger counts, so that damping one path earns the
+ * other nothing. */
+static flow join(flow a, flow b, const json_t *layer, joined *seen)
+{
+    const bool apart = a.origin != b.origin && (is_fresh(a, seen) || is_fresh(b, seen));
+    const double gain = apart ? fmax(a.paths.gain, b.paths.gain) : a.paths.gain + b.paths.gain;
+
+    seen->origins[seen->count++] = a.origin;
+    seen->origins[seen->count++] = b.origin;
+    return (flow){{gain, a.paths.bare || b.paths.bare}, layer};
 }
 
 /* flows[0] is the list's input, and flows[i + 1] becomes layer i's output. A nested list works in the places
  * that are still free, so a model needs one more than it has layers. */
-static flow trace(const json_t *layers, size_t head,
-                  flow *flows) /* NOLINT(misc-no-recursion): NN_MAX_NESTING */
+static flow trace(const json_t *layers, size_t head, flow *flows, joined *seen)
 {
     for (size_t i = 0; i < json_array_size(layers); i++) {
         const json_t *layer = json_array_get(layers, i);
         flow out;
         if (is_type(layer, NN_LAYER_RESIDUAL)) {
-            out = trace(json_object_get(layer, "layers"), 0, flows + i);
-            out = join(out, trace(json_object_get(layer, "shortcut"), 0, flows + i), layer);
+            out = trace(json_object_get(layer, "layers"), 0, flows + i, seen);
+            out = join(out, trace(json_object_get(layer, "shortcut"), 0, flows + i, seen), layer, seen);
         } else if (is_type(layer, NN_LAYER_ADD)) {
-            out = join(flows[i], flows[sn_layer_source(layer, i) + 1], layer);
+            out = join(flows[i], flows[sn_layer_source(layer, i) + 1], layer, seen);
         } else {
             out = pass_through(flows[i], layer);
         }
@@ -69,5 +90,5 @@ sn_paths sn_paths_trace(const json_t *layers, size_t head)
 {
     flow flows[NN_MAX_LAYERS + 1] = {{{.gain = 1, .bare = true}, NULL}};
 
-    return trace(layers, head, flows).paths;
+    return trace(layers, head, flows, &(joined){0}).paths;
 }

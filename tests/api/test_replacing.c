@@ -152,6 +152,18 @@ static void a_small_scale_cannot_be_dropped(void **state)
     api_ok(session, "PUT /layers", "{'from': 1, 'layers': [{'type': 'cost', 'loss': 'l1', 'scale': 0.001}]}");
 }
 
+static void sums_of_sums_cannot_raise_the_rate(void **state)
+{
+    const char *head =
+        "{'from': 1, 'layers': [{'type': 'dense', 'outputs': 7}, {'type': 'dense', 'outputs': 7}, "
+        "{'type': 'add', 'from': -2}, %s{'type': 'softmax'}]}";
+    sealnet_session *session = api_tiny("{'replace_from': 1}");
+
+    (void)state;
+    api_refused(session, 403, "layers", "PUT /layers", "%s", api_text(head, "{'type': 'add', 'from': -2}, "));
+    api_ok(session, "PUT /layers", "%s", api_text(head, ""));
+}
+
 static void a_load_warns_of_lost_owners_and_expiry(void **state)
 {
     const char *owned = "{'recipients': ['age1zvkyg2lqzraa2lnjvqej32nkuu0ues2s82hzrye869xeexvn73equnujwj']}";
@@ -173,6 +185,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         api_test(a_small_scale_cannot_be_dropped),
+        api_test(sums_of_sums_cannot_raise_the_rate),
         api_test(a_load_warns_of_lost_owners_and_expiry),
         api_test(kept_layers_keep_their_weights_and_may_freeze),
         api_test(fresh_layers_owe_nothing_to_a_seed_or_a_file),

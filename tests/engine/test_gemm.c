@@ -124,8 +124,9 @@ static void sweep_tiles(nn_runtime *runtime, test_rng *rng)
 
 static void sweep_blocks(nn_runtime *runtime, test_rng *rng)
 {
-    static const size_t sizes[][3] = {{1, 1, 1},    {1, 131, 1031}, {7, 1, 511},  {13, 67, 512},
-                                      {5, 33, 513}, {97, 70, 65},   {3, 192, 90}, {80, 5, 1025}};
+    static const size_t sizes[][3] = {{1, 1, 1},     {1, 131, 1031}, {7, 1, 511},
+                                      {13, 67, 512}, {5, 33, 513},   {97, 70, 65},
+                                      {3, 192, 90},  {80, 5, 1025},  {2300, 130, 259}};
 
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         check_every_layout(runtime, rng, sizes[i][0], sizes[i][1], sizes[i][2]);
