@@ -14,6 +14,7 @@ INLINE void multiply_tile(const nn_product *p, size_t first, int rows, int vecto
     NN_UNROLL
     for (int i = 0; i < rows; i++) {
         a[i] = p->a + (p->a_rows ? p->a_rows[first + i] : (first + i) * p->a_stride);
+        OPAQUE(a[i]);
         NN_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i][j] = ZERO;
@@ -21,7 +22,8 @@ INLINE void multiply_tile(const nn_product *p, size_t first, int rows, int vecto
     for (int i = 0; p->k >= LONG_TILE && !p->c_rows && i < rows; i++)
         for (int j = 0; j < vectors * LANES; j += 16)
             __builtin_prefetch(p->c + (first + i) * p->c_stride + j, 1);
-    do {
+    NN_UNROLL_TWICE
+    for (; column < end; column++) {
         const size_t offset = *column;
         vf row[TILE_VECTORS];
         NN_UNROLL
@@ -35,7 +37,7 @@ INLINE void multiply_tile(const nn_product *p, size_t first, int rows, int vecto
                 sums[i][j] = v_fma(value, row[j], sums[i][j]);
         }
         b += b_stride;
-    } while (++column < end);
+    }
 
     float *const c = p->c;
     const size_t *const c_rows = p->c_rows, c_stride = p->c_stride;

@@ -24,9 +24,11 @@ typedef uint32_t vu __attribute__((vector_size(LANES * sizeof(float))));
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define INLINE static inline
 #define NN_UNROLL
+#define NN_UNROLL_TWICE
 #else
 #define INLINE static inline __attribute__((always_inline))
 #define NN_UNROLL _Pragma("GCC unroll 16")
+#define NN_UNROLL_TWICE _Pragma("GCC unroll 2")
 #endif
 
 /* Runs `statement` for each vector of `count` floats, with `at` its offset and `n` its lanes. */

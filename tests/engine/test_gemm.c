@@ -124,12 +124,15 @@ static void sweep_tiles(nn_runtime *runtime, test_rng *rng)
 
 static void sweep_blocks(nn_runtime *runtime, test_rng *rng)
 {
-    static const size_t sizes[][3] = {{1, 1, 1},     {1, 131, 1031}, {7, 1, 511},
-                                      {13, 67, 512}, {5, 33, 513},   {97, 70, 65},
-                                      {3, 192, 90},  {80, 5, 1025},  {2300, 130, 259}};
+    static const size_t sizes[][3] = {{1, 1, 1},    {1, 131, 1031}, {7, 1, 511},  {13, 67, 512},
+                                      {5, 33, 513}, {97, 70, 65},   {3, 192, 90}, {80, 5, 1025}};
 
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         check_every_layout(runtime, rng, sizes[i][0], sizes[i][1], sizes[i][2]);
+    for (nn_layout a = NN_ROW_MAJOR; a <= NN_TRANSPOSED; a++) /* so tall that A is copied in blocks */
+        check_product(
+            runtime, rng,
+            (nn_gemm){.m = 2200, .n = 2 * nn_runtime_kernels(runtime)->panel + 1, .k = 259, .a_layout = a});
 }
 
 static void every_edge_of_the_tile(void **state)
