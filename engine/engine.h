@@ -15,6 +15,7 @@
 enum {
     NN_MAX_LAYERS = 2048, /* those inside residual layers included */
     NN_MAX_NESTING = 6,   /* of residual layers */
+    NN_MAX_SOURCES = 32,  /* of a concat layer */
     NN_MAX_BATCH = 65536,
     NN_MAX_THREADS = 256,
     NN_MAX_SCHEDULE_STEPS = 64,
@@ -85,6 +86,7 @@ typedef enum {
 } nn_activation;
 
 typedef enum { NN_CROSS_ENTROPY, NN_SSE, NN_L1, NN_SMOOTH_L1, NN_MASKED, NN_LOSS_COUNT } nn_loss;
+typedef enum { NN_ADD, NN_SUB, NN_MUL, NN_DIV, NN_ARITHMETIC_COUNT } nn_arithmetic;
 typedef enum { NN_SGD, NN_ADAM, NN_ADAMW, NN_OPTIMIZER_COUNT } nn_optimizer_type;
 
 typedef enum {
@@ -111,12 +113,19 @@ typedef enum {
     NN_LAYER_ADD,
     NN_LAYER_RESIDUAL,
     NN_LAYER_SEPARABLE,
+    NN_LAYER_DECONV,
+    NN_LAYER_GROUPNORM,
+    NN_LAYER_CONCAT,
+    NN_LAYER_ELEMENTWISE,
+    NN_LAYER_CROP,
     NN_LAYER_COUNT
 } nn_layer_type;
 
 /* Wire names, indexed by the enums above and ended by NULL. */
 extern const char *const nn_activation_names[],
-    *const nn_loss_names[], *const nn_optimizer_names[], *const nn_schedule_names[], *const nn_layer_names[];
+    *const nn_loss_names[], *const nn_optimizer_names[], *const nn_schedule_names[],
+                                                             *const nn_layer_names[],
+                                                                 *const nn_arithmetic_names[];
 
 typedef struct {
     int size[2], stride[2], dilation[2]; /* height, width */
@@ -138,18 +147,24 @@ typedef struct nn_layer {
     nn_layer_type type;
     int outputs;      /* a conv's `filters`, a dense layer's `outputs` */
     nn_window window; /* conv and pools. A pool's stride of 0 is its size; an avgpool of size 0 is global */
-    int groups;       /* conv, softmax */
+    int groups;       /* conv, groupnorm, softmax */
     nn_activation activation;
     nn_loss loss; /* cost */
     bool frozen;
     bool bias; /* conv, dense; ignored with batchnorm */
     bool has_batchnorm;
-    nn_batchnorm batchnorm;         /* also a batchnorm layer's `eps` and `momentum` */
-    double probability;             /* dropout */
-    double temperature;             /* softmax */
-    double scale;                   /* cost */
+    nn_batchnorm batchnorm; /* also a batchnorm layer's `eps` and `momentum`, and a groupnorm's `eps` */
+    double probability;     /* dropout */
+    double temperature;     /* softmax */
+    double scale;           /* cost */
     nn_layer_list layers, shortcut; /* residual */
-    int from; /* add: a layer of the same list, by its index; if negative, counted back from this one */
+    int from; /* add, elementwise: a layer of the same list, by its index; if negative, counted back from this
+                 one */
+    int source_count, sources[NN_MAX_SOURCES]; /* concat's `from`: each as that one */
+    int output_padding[2];                     /* deconv, whose other fields are a conv's */
+    nn_arithmetic op;                          /* elementwise */
+    bool partial;                              /* add */
+    bool flip, rescale;                        /* crop, which also has the window's size and padding */
 } nn_layer;
 
 typedef struct {

@@ -26,11 +26,31 @@ const char *const nn_schedule_names[NN_SCHEDULE_COUNT + 1] = {
     [NN_SCHEDULE_COSINE] = "cosine",
 };
 
+const char *const nn_arithmetic_names[NN_ARITHMETIC_COUNT + 1] = {
+    [NN_ADD] = "add",
+    [NN_SUB] = "sub",
+    [NN_MUL] = "mul",
+    [NN_DIV] = "div",
+};
+
 const char *const nn_layer_names[NN_LAYER_COUNT + 1] = {
-    [NN_LAYER_CONV] = "conv",       [NN_LAYER_DENSE] = "dense",         [NN_LAYER_MAXPOOL] = "maxpool",
-    [NN_LAYER_AVGPOOL] = "avgpool", [NN_LAYER_DROPOUT] = "dropout",     [NN_LAYER_SOFTMAX] = "softmax",
-    [NN_LAYER_COST] = "cost",       [NN_LAYER_BATCHNORM] = "batchnorm", [NN_LAYER_ACTIVATION] = "activation",
-    [NN_LAYER_ADD] = "add",         [NN_LAYER_RESIDUAL] = "residual",   [NN_LAYER_SEPARABLE] = "separable",
+    [NN_LAYER_CONV] = "conv",
+    [NN_LAYER_DENSE] = "dense",
+    [NN_LAYER_MAXPOOL] = "maxpool",
+    [NN_LAYER_AVGPOOL] = "avgpool",
+    [NN_LAYER_DROPOUT] = "dropout",
+    [NN_LAYER_SOFTMAX] = "softmax",
+    [NN_LAYER_COST] = "cost",
+    [NN_LAYER_BATCHNORM] = "batchnorm",
+    [NN_LAYER_ACTIVATION] = "activation",
+    [NN_LAYER_ADD] = "add",
+    [NN_LAYER_RESIDUAL] = "residual",
+    [NN_LAYER_SEPARABLE] = "separable",
+    [NN_LAYER_DECONV] = "deconv",
+    [NN_LAYER_GROUPNORM] = "groupnorm",
+    [NN_LAYER_CONCAT] = "concat",
+    [NN_LAYER_ELEMENTWISE] = "elementwise",
+    [NN_LAYER_CROP] = "crop",
 };
 
 nn_layer nn_layer_defaults(nn_layer_type type)
