@@ -251,6 +251,19 @@ sealnet_status sealnet_get_weights(sealnet_session *session, sealnet_reply **rep
     return run_on_session(session, SN_CMD_WEIGHTS_GET, tensors_back, reply);
 }
 
+sealnet_status sealnet_put_darknet_weights(sealnet_session *session, const void *file, size_t size,
+                                           sealnet_reply **reply)
+{
+    sn_exchange exchange = {.content_type = SEALNET_DARKNET_WEIGHTS, .bytes = {file, file ? size : 0}};
+    return run_on_session(session, SN_CMD_WEIGHTS_PUT, exchange, reply);
+}
+
+sealnet_status sealnet_get_darknet_weights(sealnet_session *session, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_WEIGHTS_GET, (sn_exchange){.accept = SEALNET_DARKNET_WEIGHTS},
+                          reply);
+}
+
 sealnet_status sealnet_save_model(sealnet_session *session, sealnet_reply **reply)
 {
     return run_on_session(session, SN_CMD_MODEL_GET, no_body, reply);

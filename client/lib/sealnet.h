@@ -21,6 +21,7 @@ extern "C" {
 
 #define SEALNET_JSON "application/json"
 #define SEALNET_SAFETENSORS "application/x-safetensors"
+#define SEALNET_DARKNET_WEIGHTS "application/x-darknet-weights"
 
 typedef struct sealnet_client sealnet_client;   /* one kept-alive connection to a daemon */
 typedef struct sealnet_session sealnet_session; /* names one session on that daemon */
@@ -177,6 +178,11 @@ SEALNET_API sealnet_status sealnet_set_weights(sealnet_session *session, const s
                                                sealnet_reply **reply);
 /* GET S/weights */
 SEALNET_API sealnet_status sealnet_get_weights(sealnet_session *session, sealnet_reply **reply);
+/* PUT S/weights, from the bytes of a darknet .weights file */
+SEALNET_API sealnet_status sealnet_put_darknet_weights(sealnet_session *session, const void *file,
+                                                       size_t size, sealnet_reply **reply);
+/* GET S/weights. The .weights file is the reply's bytes. */
+SEALNET_API sealnet_status sealnet_get_darknet_weights(sealnet_session *session, sealnet_reply **reply);
 /* GET S/model. The sealed file is the reply's bytes. */
 SEALNET_API sealnet_status sealnet_save_model(sealnet_session *session, sealnet_reply **reply);
 /* PUT S/model */
