@@ -16,7 +16,7 @@ static nn_node_info describe_step(const nn_step *step)
     const char **fused = info.fused;
 
     memcpy(info.layer, node->layer, sizeof info.layer);
-    if (step->weight)
+    if (step->weight && nn_is_weight(step->weight))
         info.flops = 2 * (double)step->weight->info.count * (double)nn_pixels(node->out);
     if (step->bias || step->norm)
         *fused++ = step->bias ? "bias" : "batchnorm";

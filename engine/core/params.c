@@ -143,22 +143,35 @@ void nn_params_restore_statistics(nn_params *params)
     copy_statistics(params, VALUES, COMMITTED);
 }
 
-/* Copies one panel, whose first output's weights start at float `wire_first` on the wire. It goes by blocks
- * of inputs, so that both sides use whole cache lines however far apart the columns lie. */
-static void reorder_panel(const nn_packing *p, bool packing, char *to, const char *from, size_t wire_first,
-                          size_t width)
+/* Within a group. On the wire a conv's weights are [output][input][tap], and a deconv's [input][filter][tap].
+ */
+static size_t wire_index(const nn_packing *p, size_t output, size_t input, size_t tap)
+{
+    if (!p->spread)
+        return (output * p->inputs + input) * p->taps + tap;
+    const size_t filters = p->outputs / p->spread;
+    return (input * filters + output % filters) * p->spread + output / filters;
+}
+
+/* Copies the group's panel that starts at output `first`. It goes by blocks of inputs, so that both sides use
+ * whole cache lines however far apart the columns lie. */
+static void reorder_panel(const nn_packing *p, bool packing, char *to, const char *from, size_t group,
+                          size_t first)
 {
     enum { BLOCK = 64 };
-    const size_t depth = p->taps * p->inputs;
-    const size_t to_step = (packing ? width : p->taps) * sizeof(float);
-    const size_t from_step = (packing ? p->taps : width) * sizeof(float);
+    const size_t start = group * p->outputs * p->taps * p->inputs,
+                 width = nn_min(p->panel, p->outputs - first);
+    const size_t wire_step = wire_index(p, 0, 1, 0);
+    const size_t to_step = (packing ? width : wire_step) * sizeof(float);
+    const size_t from_step = (packing ? wire_step : width) * sizeof(float);
 
     for (size_t input = 0; input < p->inputs; input += BLOCK) {
         const size_t count = nn_min(BLOCK, p->inputs - input);
         for (size_t tap = 0; tap < p->taps; tap++) {
             for (size_t column = 0; column < width; column++) {
-                const size_t wire = wire_first + column * depth + input * p->taps + tap;
-                const size_t packed = wire_first + (tap * p->inputs + input) * width + column;
+                const size_t wire = start + wire_index(p, first + column, input, tap);
+                const size_t packed =
+                    start + first * p->taps * p->inputs + (tap * p->inputs + input) * width + column;
                 char *out = to + (packing ? packed : wire) * sizeof(float);
                 const char *in = from + (packing ? wire : packed) * sizeof(float);
                 for (size_t i = 0; i < count; i++)
@@ -178,8 +191,7 @@ static void reorder(const nn_param *param, bool packing, void *to, const void *f
     }
     for (size_t group = 0; group < p->groups; group++)
         for (size_t first = 0; first < p->outputs; first += p->panel)
-            reorder_panel(p, packing, to, from, (group * p->outputs + first) * p->taps * p->inputs,
-                          nn_min(p->panel, p->outputs - first));
+            reorder_panel(p, packing, to, from, group, first);
 }
 
 void nn_param_pack(const nn_param *param, float *packed, const void *wire)

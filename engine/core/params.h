@@ -10,6 +10,7 @@
 typedef struct {
     size_t groups, taps, inputs, outputs; /* inputs and outputs of one group */
     size_t panel;
+    size_t spread; /* a deconv's taps, which here count among the outputs, the tap changing slowest; else 0 */
 } nn_packing;
 
 typedef struct {

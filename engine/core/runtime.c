@@ -10,7 +10,7 @@
 #include "engine/core/util.h"
 
 enum {
-    SPIN_NANOSECONDS = 150000, /* bridges the gaps within a step; longer would take a core from the caller */
+    SPIN_NANOSECONDS = 1000000, /* bridges the gap to a busy caller's next step, as waking a core is slow */
     SPINS_PER_YIELD = 64,
     PART_CYCLES = 12000, /* less work than this is not worth handing over */
     STACK_BYTES = 256 << 10,

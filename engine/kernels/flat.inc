@@ -5,6 +5,27 @@ static void add(float *y, const float *x, size_t count)
     EACH_VECTOR(count, v_add_to(y + at, v_load(x + at, n), n));
 }
 
+INLINE vf operate_vector(const nn_operation *o, size_t pixel, size_t at, size_t n)
+{
+    const vf a = v_load(o->a.values + pixel * o->a.stride + at, n);
+
+    if (!o->b.values)
+        return a;
+    const vf b = v_load(o->b.values + pixel * o->b.stride + at, n);
+    return o->op == NN_ADD ? a + b : o->op == NN_SUB ? a - b : o->op == NN_MUL ? a * b : a / b;
+}
+
+static void operate(const nn_operation *operation, float *y, size_t y_stride, bool accumulate)
+{
+    const nn_operation o = *operation;
+
+    for (size_t pixel = 0; pixel < o.pixels; pixel++, y += y_stride)
+        EACH_VECTOR(o.channels, v_store(y + at,
+                                        v_axpy(o.factor, operate_vector(&o, pixel, at, n),
+                                               accumulate ? v_load(y + at, n) : ZERO),
+                                        n));
+}
+
 static void exponentiate(float *x, size_t count)
 {
     EACH_VECTOR(count, v_store(x + at, v_exp(v_load(x + at, n)), n));

@@ -69,6 +69,20 @@ typedef struct {
     float *sum_times_raw; /* += the gradient times (raw - mean) */
 } nn_slope;
 
+/* An image whose pixels are `stride` apart. With 0, one pixel stands for all. */
+typedef struct {
+    const float *values;
+    size_t stride;
+} nn_operand;
+
+/* factor * (a op b), or factor * a if b has no values. */
+typedef struct {
+    size_t pixels, channels;
+    nn_operand a, b;
+    nn_arithmetic op;
+    float factor;
+} nn_operation;
+
 /* One line of a pool's output. Its image starts at the first of the `rows` that its windows cover. */
 typedef struct {
     int channels, width, out_width, rows;
@@ -132,6 +146,8 @@ typedef struct {
 
     /* y (+)= x, with values dropped as `key` decides and the rest scaled up. */
     void (*dropout)(float *y, const float *x, size_t count, uint64_t key, float probability, bool accumulate);
+    /* With a `y_stride` of 0 and `accumulate`, it sums over the pixels. */
+    void (*operate)(const nn_operation *operation, float *y, size_t y_stride, bool accumulate);
     void (*add)(float *y, const float *x, size_t count);
     /* x = exp(x) */
     void (*exponentiate)(float *x, size_t count);

@@ -32,6 +32,7 @@ const nn_kernels KERNELS = {
     .avgpool = avgpool,
     .avgpool_grad = avgpool_grad,
     .dropout = dropout,
+    .operate = operate,
     .add = add,
     .exponentiate = exponentiate,
     .sum_squares = sum_squares,

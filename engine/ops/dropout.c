@@ -1,22 +1,14 @@
 /* Dropout keeps no mask: each row's comes from a key, and the backward pass draws it again. */
 #include "engine/ops/op.h"
 
-static uint64_t scramble(uint64_t bits)
-{
-    bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
-    return bits ^ bits >> 31;
-}
-
 static void drop_rows(const nn_part *part, float *to, const float *from, bool accumulate)
 {
     const nn_step *step = part->step;
     const nn_range rows = nn_part_share(part, part->pass->batch.rows);
     const size_t size = nn_shape_size(step->node.out);
-    const uint64_t key = scramble(part->pass->dropout_key + step->index);
 
     for (size_t row = rows.first; row < rows.end; row++)
-        part->kernels->dropout(to + row * size, from + row * size, size, scramble(key + row),
+        part->kernels->dropout(to + row * size, from + row * size, size, nn_row_key(part, row),
                                (float)step->node.probability, accumulate);
 }
 

@@ -30,6 +30,18 @@ int nn_run_spread(const nn_step *step, const nn_pass *pass, size_t units, size_t
     return count;
 }
 
+uint64_t nn_scramble(uint64_t bits)
+{
+    bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
+    return bits ^ bits >> 31;
+}
+
+uint64_t nn_row_key(const nn_part *part, size_t row)
+{
+    return nn_scramble(nn_scramble(part->pass->dropout_key + part->step->index) + row);
+}
+
 void nn_copy_or_add(const nn_kernels *kernels, float *y, const float *x, size_t count, bool add)
 {
     if (add)

@@ -27,12 +27,14 @@ typedef struct {
     const nn_op *op;
     char layer[NN_MAX_NAME]; /* the path of the one it was lowered from */
     int inputs[2];           /* nodes, or NN_NONE */
-    nn_shape in, out;
-    int weight; /* a tensor, or NN_NONE */
+    nn_shape in, other, out; /* `other` is the second input's, in an elementwise node */
+    int weight;              /* a tensor, or NN_NONE */
     nn_window window;
     int groups;
-    double probability, temperature, scale;
+    double probability, temperature, scale, eps;
     nn_loss loss;
+    nn_arithmetic arithmetic;
+    bool flip, rescale;
     nn_tail tail;
 } nn_node;
 
@@ -98,7 +100,8 @@ struct nn_op {
 };
 
 extern const nn_op nn_op_input, nn_op_output, nn_op_loss, nn_op_conv, nn_op_winograd, nn_op_depthwise,
-    nn_op_dense, nn_op_pointwise, nn_op_maxpool, nn_op_avgpool, nn_op_dropout, nn_op_softmax;
+    nn_op_dense, nn_op_pointwise, nn_op_maxpool, nn_op_avgpool, nn_op_dropout, nn_op_softmax, nn_op_fold,
+    nn_op_groupnorm, nn_op_concat, nn_op_arithmetic, nn_op_crop, nn_op_resample;
 
 /* Whether a conv node would be faster as nn_op_winograd. */
 bool nn_winograd_pays(const nn_step *step);
@@ -130,6 +133,10 @@ static inline bool nn_is_trained(const nn_param *param)
 {
     return param && param->info.trainable;
 }
+
+/* Random bits for one row of a step in this training pass, and a way to draw more from them. */
+uint64_t nn_row_key(const nn_part *part, size_t row);
+uint64_t nn_scramble(uint64_t bits);
 
 /* y = x or y += x. */
 void nn_copy_or_add(const nn_kernels *kernels, float *y, const float *x, size_t count, bool add);

@@ -38,12 +38,83 @@ static nn_status find_earlier(int *node, const nn_lowering *l, int from)
     return NN_OK;
 }
 
+/* Gives node `other` the shape of the last one, as darknet's shortcut does. */
+static nn_status lower_resampling(nn_lowering *l, int *other)
+{
+    const int last = l->last;
+    nn_node node = nn_node_after(l->graph, &nn_op_resample, *other);
+
+    node.out = l->graph->nodes[last].out;
+    if (same_shape(node.in, node.out))
+        return NN_OK;
+
+    const nn_status status = nn_append_node(l, &node, "");
+    *other = l->last;
+    l->last = last;
+    return status;
+}
+
 nn_status nn_lower_add(nn_lowering *l, const nn_layer *layer)
 {
     int other;
-    const nn_status status = find_earlier(&other, l, layer->from);
+    nn_status status = find_earlier(&other, l, layer->from);
 
-    return status == NN_OK ? lower_sum(l, layer, other, "from", "name a layer of the same shape") : status;
+    if (status == NN_OK && layer->partial)
+        status = lower_resampling(l, &other);
+    return status == NN_OK
+               ? lower_sum(l, layer, other, "from", "name a layer of the same shape, or set partial")
+               : status;
+}
+
+nn_status nn_lower_elementwise(nn_lowering *l, const nn_layer *layer)
+{
+    nn_node node = nn_next_node(l, &nn_op_arithmetic);
+
+    if ((unsigned)layer->op >= NN_ARITHMETIC_COUNT)
+        return nn_fail(l->error, NN_INVALID, "op", "no such op");
+    if (find_earlier(&node.inputs[1], l, layer->from))
+        return NN_INVALID;
+
+    const nn_shape a = node.in, b = l->graph->nodes[node.inputs[1]].out;
+    if (layer->op == NN_ADD && same_shape(a, b) && a.flat == b.flat)
+        return lower_sum(l, layer, node.inputs[1], "from", "");
+    if (!same_shape(a, b) && (a.c != b.c || (nn_pixels(a) > 1 && nn_pixels(b) > 1)))
+        return nn_fail(l->error, NN_INVALID, "from",
+                       "cannot combine outputs of %d x %d x %d and %d x %d x %d; name a layer of the same "
+                       "shape, or of just its channels",
+                       a.c, a.h, a.w, b.c, b.h, b.w);
+    node.other = b;
+    node.out = a.flat || nn_pixels(b) > nn_pixels(a) ? b : a;
+    node.arithmetic = layer->op;
+
+    const nn_status status = nn_append_node(l, &node, "");
+    return status == NN_OK ? nn_lower_activation(l, layer) : status;
+}
+
+static nn_status lower_joining(nn_lowering *l, int other)
+{
+    nn_node node = nn_next_node(l, &nn_op_concat);
+    const nn_shape a = node.in, b = l->graph->nodes[other].out;
+
+    if (a.h != b.h || a.w != b.w)
+        return nn_fail(l->error, NN_INVALID, "from",
+                       "cannot join outputs of %d x %d and %d x %d pixels; name layers of one size", a.h, a.w,
+                       b.h, b.w);
+    node.inputs[1] = other;
+    node.out = (nn_shape){a.c + b.c, a.h, a.w, a.flat && b.flat};
+    return nn_append_node(l, &node, "from");
+}
+
+nn_status nn_lower_concat(nn_lowering *l, const nn_layer *layer)
+{
+    if (layer->source_count < 1 || layer->source_count > NN_MAX_SOURCES)
+        return nn_fail(l->error, NN_INVALID, "from", "from must list from 1 to %d layers", NN_MAX_SOURCES);
+
+    nn_status status = find_earlier(&l->last, l, layer->sources[0]);
+    for (int i = 1, other; status == NN_OK && i < layer->source_count; i++)
+        if ((status = find_earlier(&other, l, layer->sources[i])) == NN_OK)
+            status = lower_joining(l, other);
+    return status;
 }
 
 static nn_status enter(nn_lowering *inner, const nn_lowering *outer, const char *name)

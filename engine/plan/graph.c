@@ -24,6 +24,9 @@ nn_status nn_append_node(nn_lowering *lowering, const nn_node *node, const char 
 {
     nn_graph *graph = lowering->graph;
 
+    if (graph->node_count == NN_MAX_NODES)
+        return nn_fail(lowering->error, NN_TOO_LARGE, "", "a network lowers to at most %d nodes",
+                       NN_MAX_NODES);
     if (check_row_size(node->out, field, lowering->error))
         return NN_TOO_LARGE;
     nn_node *nodes = with_room(graph->nodes, graph->node_count, sizeof *nodes);

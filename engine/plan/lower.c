@@ -1,10 +1,6 @@
 #include "engine/plan/lower.h"
 
-#include <limits.h>
-#include <math.h>
-#include <stdio.h>
-
-static nn_node next_node(const nn_lowering *l, const nn_op *op)
+nn_node nn_next_node(const nn_lowering *l, const nn_op *op)
 {
     return nn_node_after(l->graph, op, l->last);
 }
@@ -19,15 +15,21 @@ static nn_status check_each(const int *values, int count, int least, const char 
     return NN_OK;
 }
 
-/* Checks the node's window, and sets the height and width of its output. */
-static nn_status slide_window(nn_node *node, nn_error *error)
+nn_status nn_check_window(const nn_window *w, nn_error *error)
+{
+    if (check_each(w->size, 2, 1, "size", error) || check_each(w->stride, 2, 1, "stride", error) ||
+        check_each(w->dilation, 2, 1, "dilation", error) || check_each(w->padding, 4, 0, "padding", error))
+        return NN_INVALID;
+    return NN_OK;
+}
+
+nn_status nn_slide_window(nn_node *node, nn_error *error)
 {
     const nn_window *w = &node->window;
     const int in[2] = {node->in.h, node->in.w};
     int out[2];
 
-    if (check_each(w->size, 2, 1, "size", error) || check_each(w->stride, 2, 1, "stride", error) ||
-        check_each(w->dilation, 2, 1, "dilation", error) || check_each(w->padding, 4, 0, "padding", error))
+    if (nn_check_window(w, error))
         return NN_INVALID;
     for (int axis = 0; axis < 2; axis++) {
         const int padded = in[axis] + w->padding[2 * axis] + w->padding[2 * axis + 1];
@@ -43,141 +45,12 @@ static nn_status slide_window(nn_node *node, nn_error *error)
     return NN_OK;
 }
 
-/* ---- Tails ---- */
-
-static nn_status append_vector(nn_lowering *l, int *index, const char *name, nn_param param, int channels)
-{
-    param.info.rank = 1;
-    param.info.shape[0] = (size_t)channels;
-    return nn_append_param(l, index, name, &param, "");
-}
-
-static nn_status lower_norm(nn_lowering *l, nn_batchnorm norm, const char *prefix)
-{
-    static const char *const names[] = {"weight", "bias", "running_mean", "running_var"};
-    nn_node node = next_node(l, &nn_op_pointwise);
-
-    if (nn_check_range(norm.eps, 1e-30, 1e6, "eps", l->error) ||
-        nn_check_range(norm.momentum, 0, 1, "momentum", l->error))
-        return NN_INVALID;
-    node.tail.batchnorm = norm;
-    node.tail.norm = (int)l->graph->params.count;
-    for (int i = NN_NORM_WEIGHT; i <= NN_NORM_VARIANCE; i++) {
-        const nn_param param = {.info.trainable = i < NN_NORM_MEAN && !norm.frozen,
-                                .is_statistic = i >= NN_NORM_MEAN,
-                                .initial = i == NN_NORM_WEIGHT || i == NN_NORM_VARIANCE ? 1 : 0};
-        char name[NN_MAX_NAME];
-        int index;
-
-        snprintf(name, sizeof name, "%s%s", prefix, names[i]);
-        const nn_status status = append_vector(l, &index, name, param, node.out.c);
-        if (status != NN_OK)
-            return status;
-    }
-    return nn_append_node(l, &node, "");
-}
-
-nn_status nn_lower_activation(nn_lowering *l, const nn_layer *layer)
-{
-    nn_node node = next_node(l, &nn_op_pointwise);
-
-    if ((unsigned)layer->activation >= NN_ACTIVATION_COUNT)
-        return nn_fail(l->error, NN_INVALID, "activation", "no such activation");
-    node.tail.activation = layer->activation;
-    return layer->activation == NN_LINEAR ? NN_OK : nn_append_node(l, &node, "");
-}
-
-static nn_status lower_batchnorm(nn_lowering *l, const nn_layer *layer)
-{
-    nn_batchnorm norm = layer->batchnorm;
-
-    norm.frozen |= layer->frozen;
-    const nn_status status = lower_norm(l, norm, "");
-    return status == NN_OK ? nn_lower_activation(l, layer) : status;
-}
-
-/* ---- Layers with weights ---- */
-
-/* Keeps the variance of activations level from layer to layer: a rectifier halves it. */
-static float weight_bound(nn_activation activation, size_t fan_in)
-{
-    const bool halves = activation == NN_RELU || activation == NN_LEAKY || activation == NN_RELIE ||
-                        activation == NN_RAMP || activation == NN_RELU6 || activation == NN_SILU ||
-                        activation == NN_GELU;
-    return sqrtf((halves ? 6.0F : 3.0F) / (float)fan_in);
-}
-
-/* Appends the node with its weights, then its bias or batchnorm, then its activation. */
-static nn_status lower_weighted(nn_lowering *l, const nn_layer *layer, nn_node *node, nn_param weight,
-                                const char *field)
-{
-    nn_batchnorm norm = layer->batchnorm;
-    nn_status status;
-
-    weight.info.trainable = !layer->frozen;
-    weight.initial = weight_bound(layer->activation, weight.packing.taps * weight.packing.inputs);
-    status = nn_append_param(l, &node->weight, "weight", &weight, field);
-    if (status == NN_OK && layer->bias && !layer->has_batchnorm)
-        status = append_vector(l, &node->tail.bias, "bias", (nn_param){.info.trainable = !layer->frozen},
-                               node->out.c);
-    if (status == NN_OK)
-        status = nn_append_node(l, node, field);
-    if (status == NN_OK && layer->has_batchnorm) {
-        norm.frozen |= layer->frozen;
-        if ((status = lower_norm(l, norm, "bn.")) == NN_INVALID)
-            nn_error_within(l->error, "batchnorm");
-    }
-    return status == NN_OK ? nn_lower_activation(l, layer) : status;
-}
-
-nn_status nn_lower_conv(nn_lowering *l, const nn_layer *layer)
-{
-    nn_node node = next_node(l, &nn_op_conv);
-
-    node.window = layer->window;
-    node.groups = layer->groups;
-    node.out.c = layer->outputs;
-    if (nn_check_range(layer->outputs, 1, INT_MAX, "filters", l->error) ||
-        nn_check_range(layer->groups, 1, INT_MAX, "groups", l->error) || slide_window(&node, l->error))
-        return NN_INVALID;
-    if (node.in.c % node.groups || node.out.c % node.groups)
-        return nn_fail(l->error, NN_INVALID, "groups",
-                       "groups must divide both the %d input channels and the %d filters", node.in.c,
-                       node.out.c);
-
-    const size_t filters = (size_t)node.out.c, groups = (size_t)node.groups,
-                 inputs = (size_t)node.in.c / groups;
-    const size_t height = (size_t)node.window.size[0], width = (size_t)node.window.size[1];
-    nn_param weight = {.info = {.rank = 4, .shape = {filters, inputs, height, width}},
-                       .packing = {groups, height * width, inputs, filters / groups, l->kernels->panel}};
-    if (groups > 1 && inputs == 1 && filters == groups) {
-        node.op = &nn_op_depthwise;
-        weight.packing = (nn_packing){1, height * width, 1, filters, filters};
-    }
-    return lower_weighted(l, layer, &node, weight, "filters");
-}
-
-static nn_status lower_dense(nn_lowering *l, const nn_layer *layer)
-{
-    nn_node node = next_node(l, &nn_op_dense);
-
-    if (nn_check_range(layer->outputs, 1, INT_MAX, "outputs", l->error))
-        return NN_INVALID;
-    node.out = (nn_shape){layer->outputs, 1, 1, true};
-
-    const size_t outputs = (size_t)layer->outputs;
-    const nn_param weight = {
-        .info = {.rank = 2, .shape = {outputs, nn_shape_size(node.in)}},
-        .packing = {1, nn_pixels(node.in), (size_t)node.in.c, outputs, l->kernels->panel}};
-    return lower_weighted(l, layer, &node, weight, "outputs");
-}
-
-/* ---- The others ---- */
+/* ---- Layers without tensors ---- */
 
 static nn_status lower_global_pool(nn_lowering *l, const nn_layer *layer)
 {
     const nn_window *w = &layer->window;
-    nn_node node = next_node(l, &nn_op_avgpool);
+    nn_node node = nn_next_node(l, &nn_op_avgpool);
 
     if (w->stride[0] || w->stride[1])
         return nn_fail(l->error, NN_INVALID, "stride",
@@ -193,7 +66,7 @@ static nn_status lower_global_pool(nn_lowering *l, const nn_layer *layer)
 static nn_status lower_pool(nn_lowering *l, const nn_layer *layer)
 {
     const bool is_max = layer->type == NN_LAYER_MAXPOOL;
-    nn_node node = next_node(l, is_max ? &nn_op_maxpool : &nn_op_avgpool);
+    nn_node node = nn_next_node(l, is_max ? &nn_op_maxpool : &nn_op_avgpool);
     nn_window *w = &node.window;
 
     *w = layer->window;
@@ -204,7 +77,7 @@ static nn_status lower_pool(nn_lowering *l, const nn_layer *layer)
         if (w->stride[axis] == 0)
             w->stride[axis] = w->size[axis];
     }
-    if (slide_window(&node, l->error))
+    if (nn_slide_window(&node, l->error))
         return NN_INVALID;
     for (int side = 0; is_max && side < 4; side++)
         if (w->padding[side] >= w->size[side / 2])
@@ -213,9 +86,24 @@ static nn_status lower_pool(nn_lowering *l, const nn_layer *layer)
     return nn_append_node(l, &node, "padding");
 }
 
+static nn_status lower_crop(nn_lowering *l, const nn_layer *layer)
+{
+    nn_node node = nn_next_node(l, &nn_op_crop);
+    nn_window *w = &node.window;
+
+    *w = layer->window;
+    w->stride[0] = w->stride[1] = w->dilation[0] = w->dilation[1] = 1;
+    if (nn_slide_window(&node, l->error))
+        return NN_INVALID;
+    node.out = (nn_shape){node.in.c, w->size[0], w->size[1], false};
+    node.flip = layer->flip;
+    node.rescale = layer->rescale;
+    return nn_append_node(l, &node, "size");
+}
+
 static nn_status lower_dropout(nn_lowering *l, const nn_layer *layer)
 {
-    nn_node node = next_node(l, &nn_op_dropout);
+    nn_node node = nn_next_node(l, &nn_op_dropout);
 
     if (nn_check_range(layer->probability, 0, 1, "probability", l->error))
         return NN_INVALID;
@@ -225,7 +113,7 @@ static nn_status lower_dropout(nn_lowering *l, const nn_layer *layer)
 
 static nn_status lower_softmax(nn_lowering *l, const nn_layer *layer)
 {
-    nn_node node = next_node(l, &nn_op_softmax);
+    nn_node node = nn_next_node(l, &nn_op_softmax);
 
     if (nn_check_range(layer->temperature, 1e-12, 1e12, "temperature", l->error))
         return NN_INVALID;
@@ -258,17 +146,22 @@ nn_status nn_lower(nn_lowering *lowering, const nn_layer *layer)
 {
     static nn_layer_lowering *const lower[NN_LAYER_COUNT] = {
         [NN_LAYER_CONV] = nn_lower_conv,
-        [NN_LAYER_DENSE] = lower_dense,
+        [NN_LAYER_DENSE] = nn_lower_dense,
         [NN_LAYER_MAXPOOL] = lower_pool,
         [NN_LAYER_AVGPOOL] = lower_pool,
         [NN_LAYER_DROPOUT] = lower_dropout,
         [NN_LAYER_SOFTMAX] = lower_softmax,
         [NN_LAYER_COST] = lower_cost,
-        [NN_LAYER_BATCHNORM] = lower_batchnorm,
+        [NN_LAYER_BATCHNORM] = nn_lower_batchnorm,
         [NN_LAYER_ACTIVATION] = nn_lower_activation,
         [NN_LAYER_ADD] = nn_lower_add,
         [NN_LAYER_RESIDUAL] = nn_lower_residual,
         [NN_LAYER_SEPARABLE] = nn_lower_separable,
+        [NN_LAYER_DECONV] = nn_lower_deconv,
+        [NN_LAYER_GROUPNORM] = nn_lower_groupnorm,
+        [NN_LAYER_CONCAT] = nn_lower_concat,
+        [NN_LAYER_ELEMENTWISE] = nn_lower_elementwise,
+        [NN_LAYER_CROP] = lower_crop,
     };
 
     if ((unsigned)layer->type >= NN_LAYER_COUNT)

@@ -49,13 +49,15 @@ static void use_inputs(const layout *l, const nn_step *step)
     const size_t backward = backward_moment(l, step->index);
     const bool reads_again = op == &nn_op_pointwise ? nn_tail_keeps_raw(step)
                                                     : op->backward_reads_input && step->runs_backward &&
-                                                          (!step->weight || nn_is_trained(step->weight));
+                                                          (!step->weight || !nn_is_weight(step->weight) ||
+                                                           nn_is_trained(step->weight));
 
     for (int i = 0; i < 2 && step->node.inputs[i] != NN_NONE; i++) {
         const nn_step *source = &l->plan->steps[step->node.inputs[i]];
         nn_buffer *buffers = buffers_of(l, source->index);
         if (!source->is_deferred)
-            use(&buffers[Y], batch_bytes(source), i == 0 && reads_again ? backward : step->index);
+            use(&buffers[Y], batch_bytes(source),
+                reads_again && (i == 0 || !op->has_tail) ? backward : step->index);
         if (step->wants_dx[i])
             use_between(&buffers[DY], batch_bytes(source), backward, backward_moment(l, source->index));
     }
