@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "server/worker/layer_json.h"
+#include "server/worker/notes.h"
 #include "server/worker/paths.h"
 #include "server/worker/state.h"
 
@@ -116,6 +117,8 @@ static sn_status check_retuning(const sn_session *session, const json_t *changes
         status = require(&session->policy, TUNE, "optimizer", "changing the optimiser", error);
     if (status == SN_OK && !sn_networks_agree(&proposed, current, "schedule"))
         status = require(&session->policy, TUNE, "schedule", "changing the schedule", error);
+    if (status == SN_OK)
+        status = sn_notes_check_unchanged(proposed.json, current->json, error);
     sn_network_clear(&proposed);
     return status;
 }
@@ -212,11 +215,21 @@ static bool has_tensors_from(const sn_model *model, size_t layer)
     return count > 0 && nn_tensor_describe(model->engine, count - 1)->layer >= layer;
 }
 
+static bool reads_before(const json_t *layer, size_t index, ptrdiff_t first)
+{
+    const sn_sources sources = sn_layer_sources(layer, index);
+
+    for (size_t i = 0; i < sources.count; i++)
+        if (sources.places[i] < first)
+            return true;
+    return false;
+}
+
 /* An earlier layer's activations would otherwise be within a head's reach. */
 static sn_status check_sources(const sn_model *proposed, size_t kept, sn_error *error)
 {
     for (size_t i = kept; i < json_array_size(proposed->layers); i++) {
-        if (sn_layer_source(json_array_get(proposed->layers, i), i) + 1 >= (ptrdiff_t)kept)
+        if (!reads_before(json_array_get(proposed->layers, i), i, (ptrdiff_t)kept - 1))
             continue;
         sn_error_set(error, SN_INVALID, "invalid_value", "from",
                      "a new layer may refer to no layer before %zu, the last one kept", kept - 1);
@@ -238,10 +251,13 @@ sn_status sn_gate_replacement(const sn_session *session, const sn_model *propose
     /* A path with no random weights is one that the caller knows, and shows the activations beneath it. */
     if (status == SN_OK && has_tensors_from(session->model, head) && fresh.bare)
         status = require(policy, PLAIN_WEIGHTS, "layers",
-                         "a head with a path through no conv, dense or separable layer", error);
+                         "a head with a path through no conv, deconv, dense or separable layer", error);
     if (status == SN_OK && !(fresh.gain <= old.gain))
-        status = require(policy, TUNE, "layers",
-                         "raising scale, lowering temperature or adding a layer to itself", error);
+        status =
+            require(policy, TUNE, "layers",
+                    "raising scale, lowering temperature, rescaling or joining a layer to itself", error);
+    if (status == SN_OK && sn_paths_multiply(proposed->layers, kept))
+        status = require(policy, TUNE, "layers", "a new elementwise mul or div", error);
     return status;
 }
 
@@ -271,6 +287,7 @@ static const allowance reply_fields[] = {
 
 static const allowance network_fields[] = {
     {"input", 0}, {"mean", 0}, {"std", 0}, {"batch", 0}, {"optimizer", 0}, {"schedule", 0},
+    {"classes", 0}, {"data", 0},
     {"seed", PLAIN_WEIGHTS}, /* it gives the initial weights */
     {NULL, 0},
 };

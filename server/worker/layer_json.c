@@ -9,30 +9,43 @@
 /* ---- Kinds of value that only layers have ---- */
 
 /* A number, or [height, width]. */
-static sn_status read_pair(void *place, const json_t *object, const sn_member *member, sn_error *error)
+static sn_status read_axes(int *pair, const json_t *object, const sn_member *member, int least,
+                           sn_error *error)
 {
     const json_t *value = json_object_get(object, member->name);
-    int *pair = place;
 
     if (json_array_size(value) == 2)
-        return sn_record_read_ints(pair, value, 2, 1, member->name, error);
+        return sn_record_read_ints(pair, value, 2, least, member->name, error);
     if (!json_is_number(value))
         return sn_fail(error, SN_INVALID, "wrong_type", member->name,
                        "%s must be a number or [height, width]", member->name);
-    sn_status status = sn_field_int(pair, object, member->name, 1, INT_MAX, error);
+    sn_status status = sn_field_int(pair, object, member->name, least, INT_MAX, error);
     pair[1] = pair[0];
     return status;
+}
+
+static sn_status read_pair(void *place, const json_t *object, const sn_member *member, sn_error *error)
+{
+    return read_axes(place, object, member, 1, error);
+}
+
+static sn_status read_margin(void *place, const json_t *object, const sn_member *member, sn_error *error)
+{
+    return read_axes(place, object, member, 0, error);
+}
+
+static json_t *write_axes(const void *place, const sn_member *member)
+{
+    const int *pair = place;
+
+    (void)member;
+    return pair[0] == pair[1] ? json_integer(pair[0]) : json_pack("[ii]", pair[0], pair[1]);
 }
 
 /* Zero is the engine's mark of a pool's size or stride that was left out. */
 static json_t *write_pair(const void *place, const sn_member *member)
 {
-    const int *pair = place;
-
-    (void)member;
-    if (pair[0] == 0)
-        return json_null();
-    return pair[0] == pair[1] ? json_integer(pair[0]) : json_pack("[ii]", pair[0], pair[1]);
+    return *(const int *)place == 0 ? json_null() : write_axes(place, member);
 }
 
 /* A number, [height, width] or [top, bottom, left, right]. */
@@ -105,6 +118,31 @@ static sn_status read_index(void *place, const json_t *object, const sn_member *
     return sn_field_int(place, object, member->name, -NN_MAX_LAYERS, NN_MAX_LAYERS, error);
 }
 
+/* A list of indices. Its place is the whole layer. */
+static sn_status read_sources(void *place, const json_t *object, const sn_member *member, sn_error *error)
+{
+    nn_layer *layer = place;
+    json_t *list = NULL;
+    sn_status status = sn_field_list(&list, object, member->name, 1, NN_MAX_SOURCES, error);
+
+    if (status != SN_OK)
+        return status;
+    layer->source_count = (int)json_array_size(list);
+    return sn_record_read_ints(layer->sources, list, json_array_size(list), -NN_MAX_LAYERS, member->name,
+                               error);
+}
+
+static json_t *write_sources(const void *place, const sn_member *member)
+{
+    const nn_layer *layer = place;
+    json_t *list = json_array();
+
+    (void)member;
+    for (int i = 0; i < layer->source_count; i++)
+        list = sn_list_push(list, json_integer(layer->sources[i]));
+    return list;
+}
+
 /* The limit on JSON's depth bounds the recursion, and the engine refuses what is nested too deep for it. */
 static sn_status read_list(void *place, const json_t *object, const sn_member *member, sn_error *error)
 {
@@ -141,6 +179,8 @@ static json_t *write_list(const void *place, const sn_member *member)
 }
 
 static const sn_member_kind kind_index = {read_index, sn_record_write_int};
+static const sn_member_kind kind_sources = {read_sources, write_sources};
+static const sn_member_kind kind_margin = {read_margin, write_axes};
 static const sn_member_kind kind_list = {read_list, write_list};
 static const sn_member_kind kind_pair = {read_pair, write_pair};
 static const sn_member_kind kind_padding = {read_padding, write_padding};
@@ -151,12 +191,12 @@ static const sn_member_kind kind_batchnorm = {read_batchnorm, write_batchnorm};
 /* clang-format off */
 #define AT(member) .offset = offsetof(nn_layer, member)
 #define OUTPUTS(name) {name, &sn_kind_positive, AT(outputs), .required = true}
-#define WINDOW(needs_size) {"size", &kind_pair, AT(window.size), .required = (needs_size)}, \
-                           {"stride", &kind_pair, AT(window.stride)}, \
-                           {"padding", &kind_padding, AT(window.padding)}
+#define SIZE(needed) {"size", &kind_pair, AT(window.size), .required = (needed)}
+#define PADDING {"padding", &kind_padding, AT(window.padding)}
+#define WINDOW(needs_size) SIZE(needs_size), {"stride", &kind_pair, AT(window.stride)}, PADDING
 #define DILATION {"dilation", &kind_pair, AT(window.dilation)}
 #define GROUPS {"groups", &sn_kind_positive, AT(groups)}
-#define BIAS {"bias", &sn_kind_bool, AT(bias)}
+#define FLAG(member) {#member, &sn_kind_bool, AT(member)}
 #define BATCHNORM {"batchnorm", &kind_batchnorm, .offset = 0}
 #define NORM(member) {#member, &sn_kind_double, AT(batchnorm.member)}
 #define ACTIVATION {"activation", &sn_kind_enum, AT(activation), .choices = nn_activation_names}
@@ -164,11 +204,12 @@ static const sn_member_kind kind_batchnorm = {read_batchnorm, write_batchnorm};
 #define LIST(member, needed) {#member, &kind_list, AT(member), .required = (needed)}
 #define LOSS {"loss", &sn_kind_enum, AT(loss), .required = true, .choices = nn_loss_names}
 #define NUMBER(member) {#member, &sn_kind_double, AT(member)}
-#define FIELDS(...) (const sn_member[]){__VA_ARGS__, {"frozen", &sn_kind_bool, AT(frozen)}, {0}}
+#define CONV OUTPUTS("filters"), WINDOW(true), DILATION, GROUPS, FLAG(bias), BATCHNORM, ACTIVATION
+#define FIELDS(...) (const sn_member[]){__VA_ARGS__, FLAG(frozen), {0}}
 
 static const sn_member *const layer_members[NN_LAYER_COUNT] = {
-    [NN_LAYER_CONV] = FIELDS(OUTPUTS("filters"), WINDOW(true), DILATION, GROUPS, BIAS, BATCHNORM, ACTIVATION),
-    [NN_LAYER_DENSE] = FIELDS(OUTPUTS("outputs"), BIAS, BATCHNORM, ACTIVATION),
+    [NN_LAYER_CONV] = FIELDS(CONV),
+    [NN_LAYER_DENSE] = FIELDS(OUTPUTS("outputs"), FLAG(bias), BATCHNORM, ACTIVATION),
     [NN_LAYER_MAXPOOL] = FIELDS(WINDOW(true)),
     [NN_LAYER_AVGPOOL] = FIELDS(WINDOW(false)),
     [NN_LAYER_DROPOUT] = FIELDS(NUMBER(probability)),
@@ -177,9 +218,16 @@ static const sn_member *const layer_members[NN_LAYER_COUNT] = {
     [NN_LAYER_BATCHNORM] = FIELDS(NORM(eps), NORM(momentum), ACTIVATION),
     [NN_LAYER_ACTIVATION] = FIELDS({"activation", &sn_kind_enum, AT(activation), .required = true,
                                     .choices = nn_activation_names}),
-    [NN_LAYER_ADD] = FIELDS(FROM, ACTIVATION),
+    [NN_LAYER_ADD] = FIELDS(FROM, FLAG(partial), ACTIVATION),
     [NN_LAYER_RESIDUAL] = FIELDS(LIST(layers, true), LIST(shortcut, false), ACTIVATION),
     [NN_LAYER_SEPARABLE] = FIELDS(OUTPUTS("filters"), WINDOW(true), BATCHNORM, ACTIVATION),
+    [NN_LAYER_DECONV] = FIELDS(CONV, {"output_padding", &kind_margin, AT(output_padding)}),
+    [NN_LAYER_GROUPNORM] = FIELDS({"groups", &sn_kind_positive, AT(groups), .required = true}, NORM(eps),
+                                  ACTIVATION),
+    [NN_LAYER_CONCAT] = FIELDS({"from", &kind_sources, .required = true}),
+    [NN_LAYER_ELEMENTWISE] = FIELDS({"op", &sn_kind_enum, AT(op), .required = true,
+                                     .choices = nn_arithmetic_names}, FROM, ACTIVATION),
+    [NN_LAYER_CROP] = FIELDS(SIZE(true), PADDING, FLAG(flip), FLAG(rescale)),
 };
 /* clang-format on */
 
@@ -224,12 +272,25 @@ void sn_layer_clear(nn_layer *layer) /* NOLINT(misc-no-recursion): as deep as re
     }
 }
 
-ptrdiff_t sn_layer_source(const json_t *layer, size_t index)
+static ptrdiff_t resolve(const json_t *from, size_t index)
 {
-    const json_t *given = json_object_get(layer, "from");
-    ptrdiff_t from = given ? (ptrdiff_t)json_integer_value(given) : -1;
+    const ptrdiff_t given = (ptrdiff_t)json_integer_value(from);
 
-    return from < 0 ? (ptrdiff_t)index + from : from;
+    return given < 0 ? (ptrdiff_t)index + given : given;
+}
+
+sn_sources sn_layer_sources(const json_t *layer, size_t index)
+{
+    const json_t *from = json_object_get(layer, "from");
+    sn_sources sources = {0};
+
+    if (!json_is_array(from))
+        sources.places[sources.count++] = (ptrdiff_t)index - 1;
+    if (json_is_integer(from))
+        sources.places[sources.count++] = resolve(from, index);
+    for (size_t i = 0; i < json_array_size(from); i++)
+        sources.places[sources.count++] = resolve(json_array_get(from, i), index);
+    return sources;
 }
 
 json_t *sn_layer_to_json(const nn_layer *layer)

@@ -13,8 +13,12 @@ SN_MUST_USE sn_status sn_layer_from_json(nn_layer *out, const json_t *json, sn_e
 json_t *sn_layer_to_json(const nn_layer *layer);
 void sn_layer_clear(nn_layer *layer);
 
-/* The place in its list of the layer that `layer`, at `index` there, reads beside the previous one. For a
- * layer that reads no other, the previous one's. The engine must have accepted the layer. */
-ptrdiff_t sn_layer_source(const json_t *layer, size_t index);
+typedef struct {
+    size_t count;
+    ptrdiff_t places[NN_MAX_SOURCES]; /* in the same list; -1 is its input */
+} sn_sources;
+
+/* The layers that `layer`, at `index` in its list, reads. It must be from the description of a model. */
+sn_sources sn_layer_sources(const json_t *layer, size_t index);
 
 #endif

@@ -124,6 +124,19 @@ void sn_model_free(sn_model *model)
     free(model);
 }
 
+/* A network may end at either of these layers, and neither changes the shape. */
+static sn_status check_classes(const sn_model *model, nn_layer_type next, sn_error *error)
+{
+    const size_t classes = json_array_size(json_object_get(model->network.json, "classes"));
+    const size_t outputs = nn_shape_size(nn_model_output_shape(model->engine));
+
+    if ((next == NN_LAYER_SOFTMAX || next == NN_LAYER_COST) && classes > outputs)
+        return sn_fail(error, SN_INVALID, "invalid_value", NULL,
+                       "the network names %zu classes, but this %s has only %zu outputs", classes,
+                       nn_layer_names[next], outputs);
+    return SN_OK;
+}
+
 static sn_status add_parsed(sn_model *model, const nn_layer *layer, sn_error *error)
 {
     nn_error cause;
@@ -144,7 +157,8 @@ sn_status sn_model_add_layer(sn_model *model, const json_t *layer, sn_error *err
 
     if (status != SN_OK)
         return status;
-    status = add_parsed(model, &parsed, error);
+    if ((status = check_classes(model, parsed.type, error)) == SN_OK)
+        status = add_parsed(model, &parsed, error);
     sn_layer_clear(&parsed);
     return status;
 }

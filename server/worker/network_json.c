@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/worker/notes.h"
 #include "server/worker/record.h"
 
 /* ---- The two lists of a `steps` schedule. Their place is the whole schedule. ---- */
@@ -240,7 +241,8 @@ static sn_status read_channels(const float **out, sn_network *network, const jso
 sn_status sn_network_from_json(sn_network *out, const json_t *json, sn_error *error)
 {
     *out = (sn_network){.values.settings = nn_settings_defaults()};
-    sn_status status = sn_record_read(out, json, network_members, SN_NAMES("mean", "std"), error);
+    sn_status status =
+        sn_record_read(out, json, network_members, SN_NAMES("mean", "std", "classes", "data"), error);
 
     if (status == SN_OK && !(out->json = sn_record_write(out, network_members, NULL)))
         status = sn_fail_memory(error);
@@ -248,6 +250,8 @@ sn_status sn_network_from_json(sn_network *out, const json_t *json, sn_error *er
         status = read_channels(&out->values.mean, out, json, "mean", error);
     if (status == SN_OK)
         status = read_channels(&out->values.std, out, json, "std", error);
+    if (status == SN_OK)
+        status = sn_notes_read(out->json, json, error);
     if (status != SN_OK)
         sn_network_clear(out);
     return status;
@@ -257,7 +261,8 @@ static bool amend_field(json_t *network, const char *name, json_t *change)
 {
     json_t *current = json_object_get(network, name);
 
-    if (json_is_object(current) && json_is_object(change) && !json_object_get(change, "type"))
+    if (strcmp(name, "data") != 0 && json_is_object(current) && json_is_object(change) &&
+        !json_object_get(change, "type"))
         return json_object_update(current, change) == 0;
     return json_object_set(network, name, change) == 0;
 }

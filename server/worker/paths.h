@@ -12,5 +12,8 @@ typedef struct {
 
 /* `layers` is a model's own description, and `head` the index of its head's first layer. */
 sn_paths sn_paths_trace(const json_t *layers, size_t head);
+/* Whether a layer from `first` on, or one within it, multiplies or divides two signals. The gain of that
+ * depends on their values, so no description bounds it. */
+bool sn_paths_multiply(const json_t *layers, size_t first);
 
 #endif

@@ -6,6 +6,7 @@
 typedef struct {
     size_t from;
     json_t *layers;
+    json_t *classes; /* or NULL */
     bool freeze;
 } replacement;
 
@@ -20,21 +21,23 @@ static sn_status read_replacement(replacement *out, const json_t *fields, const 
         (status = sn_field_list(&out->layers, fields, "layers", 1, NN_MAX_LAYERS, error)) != SN_OK)
         return status;
     out->from = (size_t)from;
+    out->classes = json_object_get(fields, "classes");
     return sn_field_bool(&out->freeze, fields, "freeze", error);
 }
 
 /* Without the seed, the model's key comes from the system: neither the seed nor the old key, which a
- * recipient may have read, tells anything of the new layers. */
-static sn_status start_unseeded(sn_model **out, const sn_session *session, sn_error *error)
+ * recipient may have read, tells anything of the new layers. The old classes named the old outputs. */
+static sn_status start_unseeded(sn_model **out, const sn_session *session, json_t *classes, sn_error *error)
 {
-    json_t *network = sn_object_copy(session->model->network.json);
+    json_t *json = sn_object_copy(session->model->network.json);
+    sn_network network;
 
-    if (!network)
-        return sn_fail_memory(error);
-    json_object_del(network, "seed");
-    sn_status status = sn_model_build(out, network, NULL, NULL, &session->host, error);
-    json_decref(network);
-    return status;
+    json_object_del(json, "seed");
+    json_object_del(json, "classes");
+    const bool whole = json && (!classes || json_object_set(json, "classes", classes) == 0);
+    sn_status status = whole ? sn_network_from_json(&network, json, error) : sn_fail_memory(error);
+    json_decref(json);
+    return status != SN_OK ? status : sn_model_new(out, &network, NULL, &session->host, error);
 }
 
 static sn_status keep_layer(sn_model *fresh, const json_t *layer, bool freeze, sn_error *error)
@@ -83,7 +86,7 @@ sn_status sn_handle_replace(sn_session *session, const sn_body *request, sn_body
 
     (void)reply;
     if ((status = read_replacement(&order, request->fields, old, error)) != SN_OK ||
-        (status = start_unseeded(&fresh, session, error)) != SN_OK ||
+        (status = start_unseeded(&fresh, session, order.classes, error)) != SN_OK ||
         (status = add_layers(fresh, old, &order, error)) != SN_OK ||
         (status = sn_gate_replacement(session, fresh, order.from, error)) != SN_OK ||
         (status = carry_state(fresh, old, order.from, error)) != SN_OK) {
