@@ -286,3 +286,11 @@ void assert_matches_reference(net_spec spec)
     lockstep_forward(run, 1, false);
     lockstep_free(run);
 }
+
+void assert_both_ways(net_spec spec)
+{
+    spec.network.settings.optimizer.lr = 0.01;
+    assert_matches_reference(spec);
+    spec.no_input_gradients = true;
+    assert_matches_reference(spec);
+}

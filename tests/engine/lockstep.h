@@ -41,6 +41,9 @@ void lockstep_step(lockstep *run, size_t rows);
 
 /* The usual trial: a full batch and a shorter one accumulated, an update, then inference. */
 void assert_matches_reference(net_spec spec);
+/* That trial at a low rate, with and without the input's gradient, which changes the nodes that run backward.
+ */
+void assert_both_ways(net_spec spec);
 /* Whether TEST_THIN leaves out this network of a sweep. assert_matches_reference asks for itself. */
 bool thinned_out(void);
 

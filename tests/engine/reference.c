@@ -79,13 +79,15 @@ static void lower_batchnorm(const builder *b, nn_layer layer)
         node->weight->slot[NN_VALUES][c] *= -1;
 }
 
-/* A conv or dense layer: its product, then a bias or batchnorm, then its activation. */
+/* A conv, deconv or dense layer: its product, then a bias or batchnorm, then its activation. */
 static void lower_linear(const builder *b, const ref_op *op, const nn_layer *layer, nn_shape out,
                          nn_tensor_info weight)
 {
     size_t fan_in = 1;
     for (int i = 1; i < weight.rank; i++)
         fan_in *= weight.shape[i];
+    if (op == &ref_deconv)
+        fan_in = fan_in / weight.shape[1] * weight.shape[0] / layer->groups;
     float reach = sqrtf(4.0f / fan_in);
     weight.trainable = !layer->frozen;
     add_node(b, op, layer, out)->weight = add_tensor(b, "weight", weight, -reach, reach);
@@ -127,6 +129,28 @@ static void lower_conv(const builder *b, const nn_layer *layer)
         (nn_tensor_info){.rank = 4, .shape = {layer->outputs, in.c / layer->groups, size[0], size[1]}});
 }
 
+static void lower_deconv(const builder *b, const nn_layer *layer)
+{
+    const nn_window *w = &layer->window;
+    nn_shape in = latest_shape(b);
+    int extent[2] = {in.h, in.w};
+    for (int axis = 0; axis < 2; axis++)
+        extent[axis] = (extent[axis] - 1) * w->stride[axis] + (w->size[axis] - 1) * w->dilation[axis] + 1 +
+                       layer->output_padding[axis] - w->padding[2 * axis] - w->padding[2 * axis + 1];
+    lower_linear(
+        b, &ref_deconv, layer, image(layer->outputs, extent[0], extent[1]),
+        (nn_tensor_info){.rank = 4, .shape = {in.c, layer->outputs / layer->groups, w->size[0], w->size[1]}});
+}
+
+static void lower_groupnorm(const builder *b, const nn_layer *layer)
+{
+    ref_node *node = add_node(b, &ref_groupnorm, layer, latest_shape(b));
+    node->weight = add_tensor(b, "weight", per_channel(node, !layer->frozen), 0.5f, 1.5f);
+    add_node(b, &ref_bias, layer, node->out)->bias =
+        add_tensor(b, "bias", per_channel(node, !layer->frozen), -0.5f, 0.5f);
+    add_node(b, &ref_activate, layer, node->out);
+}
+
 static void lower_separable(const builder *b, const nn_layer *layer)
 {
     builder first = within(b, "depthwise"), second = within(b, "pointwise");
@@ -141,11 +165,45 @@ static void lower_separable(const builder *b, const nn_layer *layer)
     lower_conv(&second, &half);
 }
 
-/* Adds an earlier value to the latest. */
+/* Appends a node that reads the latest value and an earlier one. */
+static void add_join(const builder *b, const ref_op *op, const nn_layer *layer, size_t other, nn_shape out)
+{
+    ref_node *node = add_node(b, op, layer, out);
+    node->inputs[1] = other;
+    node->other = b->model->shapes[other];
+}
+
 static void lower_sum(const builder *b, const nn_layer *layer, size_t other)
 {
-    add_node(b, &ref_add, layer, latest_shape(b))->inputs[1] = other;
+    add_join(b, &ref_gather, layer, other, latest_shape(b));
     add_node(b, &ref_activate, layer, latest_shape(b));
+}
+
+static void lower_elementwise(const builder *b, const nn_layer *layer, size_t other)
+{
+    nn_shape first = latest_shape(b), second = b->model->shapes[other];
+    nn_shape out = nn_shape_size(second) > nn_shape_size(first) ? second : first;
+    out.flat = first.flat && second.flat;
+    add_join(b, &ref_elementwise, layer, other, out);
+    add_node(b, &ref_activate, layer, out);
+}
+
+static size_t value_from(const size_t *earlier, int index, int from)
+{
+    return earlier[from < 0 ? index + from : from];
+}
+
+static void lower_concat(const builder *b, const nn_layer *layer, const size_t *earlier, int index)
+{
+    *b->latest = value_from(earlier, index, layer->sources[0]);
+    add_node(b, &ref_activate, layer, latest_shape(b)); /* a copy, so that the last node is the output */
+    for (int i = 1; i < layer->source_count; i++) {
+        size_t other = value_from(earlier, index, layer->sources[i]);
+        nn_shape out = latest_shape(b);
+        out.c += b->model->shapes[other].c;
+        out.flat &= b->model->shapes[other].flat;
+        add_join(b, &ref_gather, layer, other, out);
+    }
 }
 
 static void lower_list(const builder *outer, nn_layer_list list, bool frozen, size_t *outputs);
@@ -182,7 +240,22 @@ static void lower(const builder *b, const nn_layer *layer, const size_t *earlier
         add_node(b, &ref_activate, layer, in);
         break;
     case NN_LAYER_ADD:
-        lower_sum(b, layer, earlier[layer->from < 0 ? index + layer->from : layer->from]);
+        lower_sum(b, layer, value_from(earlier, index, layer->from));
+        break;
+    case NN_LAYER_ELEMENTWISE:
+        lower_elementwise(b, layer, value_from(earlier, index, layer->from));
+        break;
+    case NN_LAYER_CONCAT:
+        lower_concat(b, layer, earlier, index);
+        break;
+    case NN_LAYER_CROP:
+        add_node(b, &ref_gather, layer, image(in.c, layer->window.size[0], layer->window.size[1]));
+        break;
+    case NN_LAYER_DECONV:
+        lower_deconv(b, layer);
+        break;
+    case NN_LAYER_GROUPNORM:
+        lower_groupnorm(b, layer);
         break;
     case NN_LAYER_RESIDUAL:
         lower_residual(b, layer);

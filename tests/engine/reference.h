@@ -1,7 +1,8 @@
 /* The engine's maths written plainly, in double precision and c, h, w order. It shares no code with the
  * engine.
  *
- * A layer is lowered to nodes (reference.c), and each node's op is a pair of functions (reference_ops.c). */
+ * A layer is lowered to nodes (reference.c), and each node's op is a pair of functions (reference_ops.c,
+ * reference_shaping.c). */
 #ifndef TESTS_ENGINE_REFERENCE_H
 #define TESTS_ENGINE_REFERENCE_H
 
@@ -22,7 +23,7 @@ typedef struct {
     const ref_op *op;
     nn_layer layer;
     size_t inputs[REF_MAX_INPUTS];
-    nn_shape in, out;
+    nn_shape in, other, out; /* `other` is the second input's */
     ref_tensor *weight, *bias, *mean, *variance;
 } ref_node;
 
@@ -43,7 +44,7 @@ struct ref_op {
 };
 
 extern const ref_op ref_conv, ref_dense, ref_bias, ref_batchnorm, ref_activate, ref_maxpool, ref_avgpool,
-    ref_softmax, ref_add;
+    ref_softmax, ref_groupnorm, ref_deconv, ref_gather, ref_elementwise;
 
 typedef struct {
     net_spec spec;
@@ -67,7 +68,8 @@ typedef struct {
     double margin;
 } ref_pass;
 
-/* Every tensor gets random values of a sensible size, exact in single precision. Dropout is the identity. */
+/* Every tensor gets random values of a sensible size, exact in single precision. Dropout is the identity, and
+ * a crop always takes the centre. */
 ref_model *ref_new(const net_spec *spec, test_rng *rng);
 void ref_free(ref_model *model);
 ref_tensor *ref_find(ref_model *model, const char *name);

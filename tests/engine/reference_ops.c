@@ -1,39 +1,7 @@
 /* Each op forward, with its backward under it. */
-#include "tests/engine/reference.h"
+#include "tests/engine/reference_ops.h"
 
 #include <math.h>
-
-static size_t pixels(nn_shape shape)
-{
-    return (size_t)shape.h * shape.w;
-}
-
-static size_t outputs(const ref_call *call)
-{
-    return call->rows * nn_shape_size(call->node->out);
-}
-
-static void lower_margin(const ref_call *call, double margin)
-{
-    if (margin < *call->margin)
-        *call->margin = margin;
-}
-
-/* ---- Windows ---- */
-
-static int taps(const ref_node *node)
-{
-    return node->layer.window.size[0] * node->layer.window.size[1];
-}
-
-/* The input pixel under one tap of an output pixel's window, or -1 in the padding. */
-static int under_tap(const ref_node *node, int pixel, int tap)
-{
-    const nn_window *w = &node->layer.window;
-    int y = pixel / node->out.w * w->stride[0] + tap / w->size[1] * w->dilation[0] - w->padding[0];
-    int x = pixel % node->out.w * w->stride[1] + tap % w->size[1] * w->dilation[1] - w->padding[2];
-    return y < 0 || y >= node->in.h || x < 0 || x >= node->in.w ? -1 : y * node->in.w + x;
-}
 
 /* ---- Convolution ---- */
 
@@ -227,6 +195,57 @@ static void batchnorm_track(const ref_call *call)
 const ref_op ref_batchnorm = {
     .forward = batchnorm_forward, .backward = batchnorm_backward, .track = batchnorm_track};
 
+/* ---- Groupnorm ---- */
+
+static size_t group_size(const ref_call *call)
+{
+    return nn_shape_size(call->node->out) / call->node->layer.groups;
+}
+
+static channel_figures group_figures(const ref_call *call, size_t first)
+{
+    size_t n = group_size(call);
+    channel_figures f = {0};
+    for (size_t i = first; i < first + n; i++)
+        f.mean += call->x[0][i] / n;
+    for (size_t i = first; i < first + n; i++)
+        f.variance += pow(call->x[0][i] - f.mean, 2) / n;
+    f.deviation = sqrt(f.variance + call->node->layer.batchnorm.eps);
+    return f;
+}
+
+static void groupnorm_forward(const ref_call *call)
+{
+    const double *scale = call->node->weight->slot[NN_VALUES];
+    for (size_t first = 0, n = group_size(call); first < outputs(call); first += n) {
+        channel_figures f = group_figures(call, first);
+        lower_margin(call, pow(f.deviation, 2) / 20);
+        for (size_t i = first; i < first + n; i++)
+            call->y[i] = (call->x[0][i] - f.mean) / f.deviation * scale[channel_of(call, i)];
+    }
+}
+
+static void groupnorm_backward(const ref_call *call)
+{
+    const double *scale = call->node->weight->slot[NN_VALUES];
+    for (size_t first = 0, n = group_size(call); first < outputs(call); first += n) {
+        channel_figures f = group_figures(call, first);
+        double level = 0, tilt = 0;
+        for (size_t i = first; i < first + n; i++) {
+            level += call->dy[i] * scale[channel_of(call, i)] / n;
+            tilt += call->dy[i] * call->y[i] / n;
+        }
+        for (size_t i = first; i < first + n; i++) {
+            double normal = (call->x[0][i] - f.mean) / f.deviation;
+            call->node->weight->grad[channel_of(call, i)] += call->dy[i] * normal;
+            call->dx[0][i] +=
+                (call->dy[i] * scale[channel_of(call, i)] - level - tilt * normal) / f.deviation;
+        }
+    }
+}
+
+const ref_op ref_groupnorm = {.forward = groupnorm_forward, .backward = groupnorm_backward};
+
 /* ---- Activation ---- */
 
 static void activate_forward(const ref_call *call)
@@ -247,24 +266,6 @@ static void activate_backward(const ref_call *call)
 }
 
 const ref_op ref_activate = {.forward = activate_forward, .backward = activate_backward};
-
-/* ---- Add ---- */
-
-static void add_forward(const ref_call *call)
-{
-    for (size_t i = 0; i < outputs(call); i++)
-        call->y[i] = call->x[0][i] + call->x[1][i];
-}
-
-static void add_backward(const ref_call *call)
-{
-    for (size_t i = 0; i < outputs(call); i++) {
-        call->dx[0][i] += call->dy[i];
-        call->dx[1][i] += call->dy[i];
-    }
-}
-
-const ref_op ref_add = {.forward = add_forward, .backward = add_backward};
 
 /* ---- Pools ---- */
 
@@ -330,11 +331,6 @@ static void avgpool_backward(const ref_call *call)
 const ref_op ref_avgpool = {.forward = avgpool_forward, .backward = avgpool_backward};
 
 /* ---- Softmax ---- */
-
-static size_t group_size(const ref_call *call)
-{
-    return nn_shape_size(call->node->out) / call->node->layer.groups;
-}
 
 static void softmax_forward(const ref_call *call)
 {

@@ -26,8 +26,14 @@ static void print_layer(const nn_layer *layer, int indent)
     if (layer->outputs)
         print_error(" %d, groups %d, bias %d, batchnorm %d", layer->outputs, layer->groups, layer->bias,
                     layer->has_batchnorm);
-    if (layer->type == NN_LAYER_ADD)
-        print_error(" from %d", layer->from);
+    if (layer->type == NN_LAYER_ADD || layer->type == NN_LAYER_ELEMENTWISE)
+        print_error(" from %d, op %s", layer->from, nn_arithmetic_names[layer->op]);
+    for (int i = 0; i < layer->source_count; i++)
+        print_error(" %d", layer->sources[i]);
+    if (layer->type == NN_LAYER_GROUPNORM)
+        print_error(" %d", layer->groups);
+    if (layer->type == NN_LAYER_DECONV)
+        print_error(", output padding %dx%d", layer->output_padding[0], layer->output_padding[1]);
     if (layer->activation != NN_LINEAR)
         print_error(", %s", nn_activation_names[layer->activation]);
     if (w->size[0])
@@ -149,6 +155,48 @@ nn_layer depthwise_conv(int channels, int stride)
     return strided(grouped(conv(channels, 3), channels), stride);
 }
 
+nn_layer deconv(int filters, int size)
+{
+    nn_layer layer = windowed(NN_LAYER_DECONV, size);
+    layer.outputs = filters;
+    return layer;
+}
+
+nn_layer groupnorm(int groups)
+{
+    return grouped(nn_layer_defaults(NN_LAYER_GROUPNORM), groups);
+}
+
+nn_layer partial_add(int from)
+{
+    nn_layer layer = add(from);
+    layer.partial = true;
+    return layer;
+}
+
+nn_layer elementwise(nn_arithmetic op, int from)
+{
+    nn_layer layer = nn_layer_defaults(NN_LAYER_ELEMENTWISE);
+    layer.op = op;
+    layer.from = from;
+    return layer;
+}
+
+nn_layer crop(int height, int width)
+{
+    nn_layer layer = windowed(NN_LAYER_CROP, height);
+    layer.window.size[1] = width;
+    return layer;
+}
+
+nn_layer concat_of(const int *sources, int count)
+{
+    nn_layer layer = nn_layer_defaults(NN_LAYER_CONCAT);
+    for (; layer.source_count < count; layer.source_count++)
+        layer.sources[layer.source_count] = sources[layer.source_count];
+    return layer;
+}
+
 nn_layer residual(nn_layer_list layers, nn_layer_list shortcut)
 {
     nn_layer layer = nn_layer_defaults(NN_LAYER_RESIDUAL);
@@ -196,6 +244,18 @@ nn_layer padded(nn_layer layer, int padding)
 nn_layer grouped(nn_layer layer, int groups)
 {
     layer.groups = groups;
+    return layer;
+}
+
+nn_layer rescaled(nn_layer layer)
+{
+    layer.rescale = true;
+    return layer;
+}
+
+nn_layer flipped(nn_layer layer)
+{
+    layer.flip = true;
     return layer;
 }
 

@@ -39,6 +39,13 @@ nn_layer activation(nn_activation kind);
 nn_layer add(int from);
 nn_layer separable(int filters, int size);
 nn_layer depthwise_conv(int channels, int stride);
+nn_layer deconv(int filters, int size);
+nn_layer groupnorm(int groups);
+nn_layer partial_add(int from);
+nn_layer elementwise(nn_arithmetic op, int from);
+nn_layer crop(int height, int width);
+#define CONCAT(...) concat_of((int[]){__VA_ARGS__}, sizeof((int[]){__VA_ARGS__}) / sizeof(int))
+nn_layer concat_of(const int *sources, int count);
 
 /* residual(LAYERS(conv(4, 3)), NO_LAYERS). A list lasts as long as the block that it is written in. */
 #define LAYERS(...)                                                                                          \
@@ -55,6 +62,8 @@ nn_layer frozen(nn_layer layer);
 nn_layer strided(nn_layer layer, int stride);
 nn_layer padded(nn_layer layer, int padding);
 nn_layer grouped(nn_layer layer, int groups);
+nn_layer rescaled(nn_layer layer);
+nn_layer flipped(nn_layer layer);
 
 /* Positions of the window along one axis (0 is height); below 1 if it does not fit. */
 int window_positions(const nn_window *window, int axis, int extent);

@@ -1,16 +1,7 @@
 /* Values with several readers, and layers that stand alone: where fusing or sharing a buffer can go wrong. */
 #include "tests/engine/lockstep.h"
 
-/* With and without the input's gradient, which changes the nodes that run backward. */
-static void check(net_spec spec)
-{
-    spec.network.settings.optimizer.lr = 0.01;
-    assert_matches_reference(spec);
-    spec.no_input_gradients = true;
-    assert_matches_reference(spec);
-}
-
-#define CHECK(...) check(SPEC(image(5, 4, 6), 3, __VA_ARGS__))
+#define CHECK(...) assert_both_ways(SPEC(image(5, 4, 6), 3, __VA_ARGS__))
 
 static void batchnorm_anywhere(void **state)
 {
@@ -27,7 +18,8 @@ static void batchnorm_anywhere(void **state)
     CHECK(conv(8, 3), maxpool(2), batchnorm(), conv(4, 1));
     CHECK(avgpool(2), activated(batchnorm(), NN_GELU), dense(3));
     CHECK(normalised(conv(8, 1)), tuned, frozen(batchnorm()));
-    check(SPEC(flat(19), 12, batchnorm(), dense(33), activated(batchnorm(), NN_TANH), dense(3), softmax()));
+    assert_both_ways(
+        SPEC(flat(19), 12, batchnorm(), dense(33), activated(batchnorm(), NN_TANH), dense(3), softmax()));
 }
 
 static void every_activation_alone_and_after_an_add(void **state)

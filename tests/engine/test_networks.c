@@ -202,6 +202,53 @@ static void random_branching_networks_match_the_reference(void **state)
     }
 }
 
+/* A layer that may change the shape, or join layers of different shapes. */
+static nn_layer random_shaping_layer(test_rng *rng, const net_spec *spec)
+{
+    const nn_shape in = output_of(spec);
+    const int from = rng_int(rng, 0, (int)spec->count - 1);
+    net_spec before = *spec;
+    before.count = (size_t)from + 1;
+    const nn_shape other = output_of(&before);
+    const bool level = in.h == other.h && in.w == other.w;
+
+    switch (rng_int(rng, 0, 5)) {
+    case 0:
+        return strided(deconv(rng_int(rng, 2, 9), 2), in.h < 4 ? 2 : 1);
+    case 1:
+        return groupnorm(in.c % 2 || in.h < 3 ? 1 : 2);
+    case 2:
+        return level && in.c < 20 ? CONCAT(from, -1) : CONCAT(from);
+    case 3:
+        return elementwise(rng_int(rng, 0, 2) ? NN_MUL : NN_ADD, level && in.c == other.c ? from : -1);
+    case 4:
+        return strided(conv(rng_int(rng, 2, 17), 3), in.h > 3 ? 2 : 1);
+    default:
+        return partial_add(from);
+    }
+}
+
+static net_spec random_shaping_network(uint64_t seed)
+{
+    test_rng rng = {seed};
+    net_spec spec = SPEC(image(3, 4, 5), 3, activated(conv(4, 3), NN_TANH));
+    for (int depth = rng_int(&rng, 2, 6); depth > 0; depth--) {
+        nn_layer layer = random_shaping_layer(&rng, &spec);
+        layer.frozen = rng_int(&rng, 0, 4) == 0;
+        spec_add(&spec, layer.type == NN_LAYER_CONCAT ? layer : randomly_activated(layer, &rng, true));
+    }
+    spec_add(&spec, dense(3));
+    spec_add(&spec, softmax());
+    return spec;
+}
+
+static void random_shaping_networks_match_the_reference(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 50; seed++)
+        assert_both_ways(random_shaping_network(seed));
+}
+
 static void random_networks_match_the_reference(void **state)
 {
     (void)state;
@@ -306,6 +353,19 @@ static void gradients_of_branches_match_finite_differences(void **state)
             check_gradients(random_branching_network(&g, seed, true), runtimes[seed % runtime_count], seed);
 }
 
+static void gradients_of_shaping_layers_match_finite_differences(void **state)
+{
+    const nn_layer map = activated(conv(5, 3), NN_LOGISTIC);
+    const net_spec cropping = SPEC(
+        image(2, 5, 5), 4, flipped(padded(crop(5, 4), 1)), map, rescaled(flipped(crop(3, 3))), partial_add(1),
+        map, elementwise(NN_DIV, -1), add(-2), elementwise(NN_SUB, 2), dense(4), softmax());
+    (void)state;
+    for (size_t r = 0; r < runtime_count; r++)
+        check_gradients(cropping, runtimes[r], r);
+    for (uint64_t seed = 300; seed < 340; seed++)
+        check_gradients(random_shaping_network(seed), runtimes[seed % runtime_count], seed);
+}
+
 static void gradients_through_dropout_match_finite_differences(void **state)
 {
     net_spec spec = SPEC(image(2, 5, 5), 4, dropout(0.2), activated(conv(17, 3), NN_TANH), dropout(0.5),
@@ -332,6 +392,8 @@ int main(void)
         cmocka_unit_test(random_networks_match_the_reference),
         cmocka_unit_test(random_branching_networks_match_the_reference),
         cmocka_unit_test(gradients_of_branches_match_finite_differences),
+        cmocka_unit_test(random_shaping_networks_match_the_reference),
+        cmocka_unit_test(gradients_of_shaping_layers_match_finite_differences),
         cmocka_unit_test(gradients_match_finite_differences),
         cmocka_unit_test(gradients_through_dropout_match_finite_differences),
     };

@@ -75,6 +75,35 @@ static void other_bad_layers(void **state)
     assert_bad_layer(cost(NN_SSE), loss, NN_CROSS_ENTROPY, "loss");
 }
 
+static void bad_shaping_layers(void **state)
+{
+    const nn_layer joins[] = {CONCAT(0, 1), elementwise(NN_MUL, 0), add(0)};
+    (void)state;
+    assert_bad_layer(deconv(4, 3), outputs, 0, "filters");
+    assert_bad_layer(deconv(6, 3), groups, 3, "groups");
+    assert_bad_layer(deconv(4, 3), window.stride[0], 0, "stride");
+    assert_bad_layer(deconv(4, 3), window.padding[2], 8, "padding");
+    assert_bad_layer(deconv(4, 3), output_padding[1], 1, "output_padding");
+    assert_bad_layer(deconv(4, 3), output_padding[0], -1, "output_padding");
+    assert_bad_layer(groupnorm(2), groups, 3, "groups");
+    assert_bad_layer(groupnorm(2), groups, 0, "groups");
+    assert_bad_layer(groupnorm(2), batchnorm.eps, 0, "eps");
+    assert_bad_layer(CONCAT(0), source_count, 0, "from");
+    assert_bad_layer(CONCAT(0), source_count, NN_MAX_SOURCES + 1, "from");
+    assert_bad_layer(CONCAT(0, 0), sources[1], 1, "from");
+    assert_bad_layer(CONCAT(0), sources[0], INT_MIN, "from");
+    assert_bad_layer(elementwise(NN_MUL, 0), op, NN_ARITHMETIC_COUNT, "op");
+    assert_bad_layer(elementwise(NN_MUL, 0), from, -2, "from");
+    assert_bad_layer(partial_add(0), from, 1, "from");
+    assert_bad_layer(crop(2, 2), window.size[1], 7, "size");
+    assert_bad_layer(crop(2, 2), window.size[0], 0, "size");
+    assert_bad_layer(crop(2, 2), window.padding[0], -1, "padding");
+    for (size_t i = 0; i < COUNT_OF(joins); i++) {
+        assert_refused(try_layer(SPEC(INPUT, 4, conv(4, 1), maxpool(2)), &joins[i]), NN_INVALID, "from");
+        assert_refused(try_layer(SPEC(INPUT, 4, conv(4, 1), dense(3)), &joins[i]), NN_INVALID, "from");
+    }
+}
+
 static void nothing_follows_a_cost(void **state)
 {
     nn_layer layer = dense(2);
@@ -91,6 +120,10 @@ static void sizes_that_overflow(void **state)
                                padded(conv(4, 3), INT_MAX),
                                padded(conv(4, 3), 1 << 30),
                                dense(INT_MAX),
+                               deconv(INT_MAX, 5),
+                               deconv(4, 16384),
+                               strided(deconv(4, 1), 16384),
+                               padded(crop(16384, 16384), 16384),
                                maxpool(INT_MAX),
                                dilated};
     (void)state;
@@ -396,6 +429,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_convolutions),
         cmocka_unit_test(other_bad_layers),
+        cmocka_unit_test(bad_shaping_layers),
         cmocka_unit_test(nothing_follows_a_cost),
         cmocka_unit_test(sizes_that_overflow),
         cmocka_unit_test(layers_are_limited),
