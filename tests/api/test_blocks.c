@@ -14,6 +14,9 @@
     SEPARABLE ", " BLOCK                                                                                     \
               ", {'type': 'add', 'from': -2}, {'type': 'activation', 'activation': 'elu'}, " DENSE           \
               ", " SOFTMAX
+#define DECONV "{'type': 'deconv', 'filters': 4, 'size': [2, 3], 'stride': 2, 'output_padding': [1, 0]}"
+#define CONCAT(from) "{'type': 'concat', 'from': [" from "]}"
+#define ELEMENTWISE(op, from) "{'type': 'elementwise', 'op': '" op "', 'from': " from "}"
 
 static sealnet_session *with_layers(const char *policy, const char *layers)
 {
@@ -81,6 +84,33 @@ static void blocks_survive_saving_and_a_restart(void **state)
                 "{'1.layers.0.running_var': [1, 1, 1, 1, 1, -1]}");
 }
 
+static void shaping_layers_survive_saving_and_a_restart(void **state)
+{
+    const char *layers = DECONV ", {'type': 'crop', 'size': 3, 'padding': [1, 0], 'flip': true, 'rescale': "
+                                "true}, " CONCAT("-1, 0") ", {'type': 'groupnorm', 'groups': 2, 'eps': "
+                                                          "0.5}, " ELEMENTWISE(
+                                                              "mul", "2") ", " DENSE
+                                                                          ", {'type': 'add', 'from': 0, "
+                                                                          "'partial': true}, " SOFTMAX;
+    sealnet_session *session = with_layers("'open'", layers), *twin = with_layers("'open'", layers);
+
+    (void)state;
+    assert_string_equal(step(session), step(twin));
+    sealnet_session *copy = api_copy(api_session("{}"), session);
+    api_ok(session, "POST /checkpoint", "{}");
+    api_restart(true);
+    const char *next = step(twin);
+    assert_string_equal(step(session), next);
+    assert_string_equal(step(copy), next);
+    sealnet_reply *description = api_ok(copy, "GET", "{}");
+    assert_field(description, "shapes", "[[4,3,3],[4,3,3],[8,3,3],[8,3,3],[8,3,3],[6],[6],[6]]");
+    assert_field(description, "layers[0].output_padding", "[1,0]");
+    assert_field(description, "layers[1].flip", "true");
+    assert_field(description, "layers[2].from", "[-1,0]");
+    assert_field(description, "layers[3].eps", "0.5");
+    assert_field(description, "layers[4].op", "'mul'");
+}
+
 static void errors_name_the_nested_place(void **state)
 {
     static const char *const cases[][2] = {
@@ -94,6 +124,17 @@ static void errors_name_the_nested_place(void **state)
          RESIDUAL(DENSE ", " RESIDUAL("{'type': 'batchnorm', 'eps': -1}", ""), "")},
         {"layers[1].from", RESIDUAL(DENSE ", {'type': 'add', 'from': 1}", "")},
         {"from", "{'type': 'add'}"},
+        {"from", "{'type': 'concat', 'from': 0}"},
+        {"from", CONCAT("")},
+        {"from", CONCAT("0, 1")},
+        {"from", CONCAT("0.5")},
+        {"op", ELEMENTWISE("pow", "0")},
+        {"op", "{'type': 'elementwise', 'from': 0}"},
+        {"groups", "{'type': 'groupnorm'}"},
+        {"size", "{'type': 'crop'}"},
+        {"stride", "{'type': 'crop', 'size': 1, 'stride': 1}"},
+        {"output_padding", "{'type': 'deconv', 'filters': 1, 'size': 1, 'output_padding': -1}"},
+        {"output_padding", "{'type': 'conv', 'filters': 1, 'size': 1, 'output_padding': 0}"},
         {"from", "{'type': 'add', 'from': -3}"},
         {"activation", "{'type': 'activation'}"},
         {"groups", "{'type': 'separable', 'filters': 2, 'size': 1, 'groups': 2}"},
@@ -133,11 +174,24 @@ static void joins_do_not_get_a_replacement_round_the_policy(void **state)
     } cases[] = {
         {400, "layers[0].from", "{'type': 'add', 'from': 0}, " DENSE},
         {400, "layers[1].from", DENSE ", {'type': 'add', 'from': -3}, " DENSE},
+        {400, "layers[1].from", DENSE ", " CONCAT("-1, 0") ", " DENSE},
+        {400, "layers[0].from", CONCAT("-2") ", " DENSE},
+        {400, "layers[0].from", ELEMENTWISE("sub", "0") ", " DENSE},
         /* paths that the caller knows */
+        {403, "layers", "{'type': 'groupnorm', 'groups': 1}"},
+        {403, "layers", "{'type': 'crop', 'size': 1}"},
+        {403, "layers", DENSE ", " CONCAT("1")},
+        {403, "layers", DENSE ", " CONCAT("2, 1")},
+        {403, "layers", DENSE ", " ELEMENTWISE("sub", "1")},
         {403, "layers", "{'type': 'batchnorm'}"},
         {403, "layers", RESIDUAL(DENSE, "")},
         {403, "layers", DENSE ", {'type': 'add', 'from': 1}"},
         /* larger gradients */
+        {403, "layers", DENSE ", " CONCAT("2, 2")},
+        {403, "layers", DENSE ", " ELEMENTWISE("add", "-1")},
+        {403, "layers", DENSE ", {'type': 'crop', 'size': 1, 'rescale': true}"},
+        {403, "layers", DENSE ", " DENSE ", " ELEMENTWISE("div", "-2")},
+        {403, "layers", RESIDUAL(DENSE, DENSE ", " DENSE ", " ELEMENTWISE("mul", "0"))},
         {403, "layers", RESIDUAL(DENSE, DENSE ", {'type': 'softmax', 'temperature': 0.01}")},
         {403, "layers",
          RESIDUAL(
@@ -152,10 +206,23 @@ static void joins_do_not_get_a_replacement_round_the_policy(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         api_refused(session, cases[i].status, cases[i].field, "PUT /layers", "{'from': 2, 'layers': [%s]}",
                     cases[i].layers);
+    api_ok(session, "PUT /layers", "{'from': 2, 'layers': [" DECONV "]}");
+    api_ok(session, "PUT /layers", "{'from': 2, 'layers': [" DENSE ", " CONCAT("1, 2") ", " DENSE "]}");
     api_ok(session, "PUT /layers",
            "{'from': 2, 'layers': [" DENSE
            ", {'type': 'add', 'from': 1}, " RESIDUAL(DENSE, "") ", " DENSE ", " SOFTMAX "]}");
     api_refused(session, 403, "layers", "PUT /layers", "{'from': 5, 'layers': [" SOFTMAX "]}");
+}
+
+static void a_kept_product_does_not_bar_a_new_head(void **state)
+{
+    sealnet_session *session =
+        with_layers("{'replace_from': 3}", DENSE ", " DENSE ", " ELEMENTWISE("mul", "0") ", " DENSE);
+
+    (void)state;
+    api_ok(session, "PUT /layers", "{'from': 3, 'layers': [" DENSE ", " SOFTMAX "]}");
+    api_refused(session, 403, "layers", "PUT /layers",
+                "{'from': 4, 'layers': [{'type': 'softmax', 'temperature': 0.5}]}");
 }
 
 static void a_plan_changes_nothing_and_tells_of_no_value(void **state)
@@ -222,6 +289,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         api_test(sums_are_those_of_the_right_layers),
         api_test(blocks_survive_saving_and_a_restart),
+        api_test(shaping_layers_survive_saving_and_a_restart),
+        api_test(a_kept_product_does_not_bar_a_new_head),
         api_test(errors_name_the_nested_place),
         api_test(freezing_reaches_nested_layers),
         api_test(joins_do_not_get_a_replacement_round_the_policy),
