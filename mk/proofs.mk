@@ -14,9 +14,8 @@ $(FUZZERS_OF_WORKER): $(BUILD)/internal/libsession.a $(ENGINE)
 
 # One that includes the command line's code gets all of it but main, and its libraries.
 FUZZERS_OF_CLI = $(patsubst tests/fuzz/%.c,$(BUILD)/%,$(shell grep -l '"client/cli/' tests/fuzz/fuzz_*.c))
-$(BUILD)/internal/libfuzz_cli.a: $(call objects,$(filter-out %/main.c,$(call sources,client/cli)))
-$(FUZZERS_OF_CLI): $(BUILD)/internal/libfuzz_cli.a $(CLIENT)
-$(FUZZERS_OF_CLI): FUZZ_LIBS = $(CLIENT_LIBS) -lpng -ljpeg -lz -lm
+$(FUZZERS_OF_CLI): $(CLI) $(CLIENT)
+$(FUZZERS_OF_CLI): FUZZ_LIBS = $(CLI_LIBS)
 
 $(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(BUILD)/obj/tests/fuzz/fuzz.o $(SERVER_COMMON) $(PROTO)
 	@$(LINK) $(filter %.a,$^) -fsanitize=fuzzer $(FUZZ_LIBS) $(SERVER_LIBS)

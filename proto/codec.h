@@ -7,6 +7,12 @@
 
 #define SN_MEDIA_JSON "application/json"
 #define SN_MEDIA_SAFETENSORS "application/x-safetensors"
+#define SN_MEDIA_DARKNET "application/x-darknet-weights"
+
+/* Between the front and a worker, weights in another program's format are a U8 tensor of the file's bytes. A
+ * field of the request names the media type that is sent or wanted. */
+#define SN_FILE_TENSOR "file"
+#define SN_MEDIA_FIELD "media_type"
 
 /* Which top-level fields are tensors. The lists end in NULL, and may be NULL. A NULL schema has no tensors.
  */

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "proto/codec.h"
 #include "server/front/headers.h"
 #include "server/front/linger.h"
 #include "server/front/respond.h"
@@ -69,7 +68,8 @@ static enum MHD_Result on_headers(exchange *self, sn_front *front, struct MHD_Co
         .path = path,
         .token = sn_bearer_token(header(http, MHD_HTTP_HEADER_AUTHORIZATION)),
         .length = length ? strtoull(length, NULL, 10) : 0,
-        .is_safetensors = sn_is_media_type(header(http, MHD_HTTP_HEADER_CONTENT_TYPE), SN_MEDIA_SAFETENSORS),
+        .content_type = header(http, MHD_HTTP_HEADER_CONTENT_TYPE),
+        .accept = header(http, MHD_HTTP_HEADER_ACCEPT),
     };
 
     if (!sn_connection_enter(self->connection, SN_PHASE_SERVING))

@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <sodium.h>
 
+#include "proto/codec.h"
+#include "server/front/headers.h"
+
 static const sn_command_info *info_of(const sn_request *request)
 {
     return sn_command_describe(request->route.command);
@@ -75,6 +78,23 @@ static bool takes_turn(const sn_request *request)
     return sn_command_has_session(request->route.command) && request->route.command != SN_CMD_DELETE;
 }
 
+static void choose_encoding(sn_request *request, const sn_request_head *head)
+{
+    const sn_command command = request->route.command;
+    const bool sends_darknet =
+        command == SN_CMD_WEIGHTS_PUT && sn_is_media_type(head->content_type, SN_MEDIA_DARKNET);
+    const double wanted =
+        command == SN_CMD_WEIGHTS_GET ? sn_accept_weight(head->accept, SN_MEDIA_DARKNET) : 0;
+
+    request->is_darknet =
+        sends_darknet || (wanted > 0 && wanted >= sn_accept_weight(head->accept, SN_MEDIA_SAFETENSORS) &&
+                          wanted >= sn_accept_weight(head->accept, SN_MEDIA_JSON));
+    if (sends_darknet || info_of(request)->body == SN_BODY_FILE)
+        request->upload.encoding = SN_ENCODING_FILE;
+    else if (sn_is_media_type(head->content_type, SN_MEDIA_SAFETENSORS))
+        request->upload.encoding = SN_ENCODING_SAFETENSORS;
+}
+
 sn_status sn_request_admit(sn_request *request, sn_front *front, const sn_request_head *head, sn_error *error)
 {
     sn_status status;
@@ -85,10 +105,7 @@ sn_status sn_request_admit(sn_request *request, sn_front *front, const sn_reques
         return status;
 
     const sn_command_info *info = info_of(request);
-    if (info->body == SN_BODY_FILE)
-        request->upload.encoding = SN_ENCODING_FILE;
-    else if (head->is_safetensors)
-        request->upload.encoding = SN_ENCODING_SAFETENSORS;
+    choose_encoding(request, head);
     if ((status = make_room(request, head->length, error)) != SN_OK ||
         (status = sn_upload_expect(&request->upload, head->length, error)) != SN_OK || !takes_turn(request))
         return status;
@@ -161,6 +178,21 @@ static sn_status forward_in_turn(sn_request *request, const sn_body *body, sn_er
     return status;
 }
 
+/* Tells the worker what the headers said, in a field that is the front's alone. */
+static sn_status name_media_type(const sn_request *request, sn_body *body, sn_error *error)
+{
+    if (json_object_get(body->fields, SN_MEDIA_FIELD))
+        return sn_fail(error, SN_INVALID, "unknown_field", SN_MEDIA_FIELD, "unknown field \"%s\"",
+                       SN_MEDIA_FIELD);
+    if (!request->is_darknet)
+        return SN_OK;
+    if (!body->fields)
+        body->fields = json_object();
+    return json_object_set_new(body->fields, SN_MEDIA_FIELD, json_string(SN_MEDIA_DARKNET)) == 0
+               ? SN_OK
+               : sn_fail_memory(error);
+}
+
 sn_status sn_request_run(sn_request *request, sn_error *error)
 {
     sn_body body = {0};
@@ -171,7 +203,8 @@ sn_status sn_request_run(sn_request *request, sn_error *error)
         (status = sn_charge_raise(&request->charge, cost, error)) != SN_OK ||
         (status = sn_upload_decode(&request->upload, &body, request->route.command, error)) != SN_OK)
         return status;
-    status = (takes_turn(request) ? forward_in_turn : forward)(request, &body, error);
+    if ((status = name_media_type(request, &body, error)) == SN_OK)
+        status = (takes_turn(request) ? forward_in_turn : forward)(request, &body, error);
     sn_body_clear(&body);
     return status;
 }

@@ -17,9 +17,9 @@ typedef struct {
 
 typedef struct {
     const char *method, *path;
-    const char *token; /* or NULL */
-    uint64_t length;   /* as declared; 0 if chunked */
-    bool is_safetensors;
+    const char *token;                 /* or NULL */
+    uint64_t length;                   /* as declared; 0 if chunked */
+    const char *content_type, *accept; /* or NULL */
 } sn_request_head;
 
 /* Starts as all zeros. */
@@ -31,6 +31,7 @@ typedef struct {
     sn_charge charge;
     sn_visit visit;
     sn_upload upload;
+    bool is_darknet;  /* the weights come, or are wanted, as a darknet file */
     sn_message reply; /* its `body`, or its `file` */
 } sn_request;
 

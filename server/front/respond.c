@@ -56,10 +56,21 @@ static bool prefers_safetensors(struct MHD_Connection *connection)
     return weight > 0 && weight >= sn_accept_weight(accept, SN_MEDIA_JSON);
 }
 
+/* The bytes to send as they are, if the reply is a file. They last as long as the request, which ends after
+ * the last byte has gone. */
+static bool find_file(sn_bytes *out, const sn_request *request)
+{
+    const sn_tensor *weights =
+        request->is_darknet ? sn_body_find(&request->reply.body, SN_FILE_TENSOR) : NULL;
+
+    *out = weights ? sn_tensor_bytes(weights) : sn_region_bytes(&request->reply.file);
+    return weights || sn_command_describe(request->route.command)->reply == SN_BODY_FILE;
+}
+
 /* The reply as it came, and as it will leave. */
 static uint64_t cost_of(const sn_message *reply, bool binary)
 {
-    uint64_t cost = reply->file.size;
+    uint64_t cost = 0;
 
     for (size_t i = 0; i < reply->body.tensor_count; i++) {
         const sn_tensor *tensor = &reply->body.tensors[i];
@@ -75,17 +86,18 @@ enum MHD_Result sn_respond(struct MHD_Connection *connection, sn_request *reques
     unsigned status = info->creates ? MHD_HTTP_CREATED : MHD_HTTP_OK;
     struct MHD_Response *response;
     bool binary = prefers_safetensors(connection), repeatable = strcmp(info->method, "GET") == 0;
+    sn_bytes file;
+    const bool is_file = find_file(&file, request);
     sn_error error;
 
-    if (sn_charge_reply(&request->charge, cost_of(&request->reply, binary), repeatable, &error) != SN_OK) {
+    if (sn_charge_reply(&request->charge, is_file ? file.size : cost_of(&request->reply, binary), repeatable,
+                        &error) != SN_OK) {
         sn_request_clear(request);
         return sn_respond_error(connection, request, &error);
     }
-    if (info->reply == SN_BODY_FILE) {
-        /* The mapping lasts as long as the request, which ends after the last byte has gone. */
-        const sn_region *file = &request->reply.file;
-        response = MHD_create_response_from_buffer(file->size, file->data, MHD_RESPMEM_PERSISTENT);
-        return queue(connection, status, response, MEDIA_FILE);
+    if (is_file) {
+        response = MHD_create_response_from_buffer(file.size, (void *)file.data, MHD_RESPMEM_PERSISTENT);
+        return queue(connection, status, response, request->is_darknet ? SN_MEDIA_DARKNET : MEDIA_FILE);
     }
     if (encode(&response, &request->reply.body, binary, &error) != SN_OK)
         return sn_respond_error(connection, request, &error);

@@ -110,8 +110,12 @@ sn_status sn_upload_decode(sn_upload *upload, sn_body *out, sn_command command, 
                             sn_names_find(info->tensor_fields, "labels") >= 0 ? SN_NAMES("labels") : NULL,
                         .all_floats = info->body == SN_BODY_TENSORS};
 
-    if (upload->encoding == SN_ENCODING_FILE)
-        return SN_OK;
+    if (upload->encoding == SN_ENCODING_FILE) {
+        const sn_bytes file = bytes_of(upload);
+        return info->body == SN_BODY_FILE || file.size == 0
+                   ? SN_OK
+                   : sn_body_borrow(out, SN_FILE_TENSOR, SN_U8, 1, &file.size, file.data, error);
+    }
     if (upload->encoding == SN_ENCODING_SAFETENSORS)
         return sn_body_decode_safetensors(out, bytes_of(upload), &schema, error);
     sn_status status = sn_body_decode_json(out, bytes_of(upload), &schema, error);

@@ -13,7 +13,7 @@ typedef struct {
     sn_encoding encoding;
     uint64_t size;  /* received so far */
     sn_buffer text; /* JSON, which only the front reads */
-    sn_slot *slot;  /* set it for safetensors to go into a worker's window, while they fit */
+    sn_slot *slot;  /* set it for a binary body to go into a worker's window, while it fits */
     sn_region file; /* any other binary body */
 } sn_upload;
 
@@ -24,7 +24,8 @@ SN_MUST_USE sn_status sn_upload_append(sn_upload *upload, sn_bytes piece, sn_err
 uint64_t sn_upload_receiving_cost(const sn_upload *upload, uint64_t size);
 /* Makes a whole body readable, and gives the most memory that it takes once it is also decoded. */
 SN_MUST_USE sn_status sn_upload_finish(sn_upload *upload, uint64_t *cost, sn_error *error);
-/* Fills an empty body, which borrows from the upload. A file stays in `file`. */
+/* Fills an empty body, which borrows from the upload. A model file stays in `file`, and weights in
+ * another program's format become the tensor SN_FILE_TENSOR. */
 SN_MUST_USE sn_status sn_upload_decode(sn_upload *upload, sn_body *out, sn_command command, sn_error *error);
 void sn_upload_free(sn_upload *upload);
 

@@ -39,12 +39,16 @@ static sn_status read_terms(sn_session_record *record, json_t *fields, sn_error 
 
 /* The checkpoint goes first, so that no record is ever without one. */
 static sn_status store_new_session(sn_keeper_request *call, const sn_session_record *record,
-                                   sn_worker *worker, json_t *warnings, sn_error *error)
+                                   sn_worker *worker, const json_t *created, sn_error *error)
 {
     const sn_checkpoints *checkpoints = &sessions_of(call)->checkpoints;
     char token_id[SN_MAX_ID];
     sn_token_hash hash;
-    sn_status status = sn_reply_with_token(call, &hash, json_pack("{sO*}", "warnings", warnings), error);
+    sn_status status =
+        sn_reply_with_token(call, &hash,
+                            json_pack("{sO* sO*}", "warnings", json_object_get(created, "warnings"),
+                                      "cfg_layers", json_object_get(created, "layers")),
+                            error);
 
     sn_id_make(token_id);
     if (status == SN_OK && (status = sn_checkpoint_write(checkpoints, worker, error)) == SN_OK &&
@@ -62,8 +66,7 @@ static sn_status fill_new_seat(sn_keeper_request *call, const sn_session_record 
     if ((status = sn_seat_make_room(call->seat, error)) == SN_OK &&
         (status = sn_worker_start(&worker, &sessions_of(call)->workers, record, error)) == SN_OK &&
         (status = sn_worker_begin(worker, &call->request.body, &created, error)) == SN_OK &&
-        (status = store_new_session(call, record, worker, json_object_get(created.body.fields, "warnings"),
-                                    error)) == SN_OK)
+        (status = store_new_session(call, record, worker, created.body.fields, error)) == SN_OK)
         sn_seat_replace_worker(call->seat, worker);
     else
         sn_worker_stop(worker);

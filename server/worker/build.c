@@ -1,15 +1,15 @@
 /* The commands that build and describe a network. */
 #include "proto/fields.h"
+#include "server/worker/darknet/import.h"
 #include "server/worker/record.h"
 #include "server/worker/results.h"
 #include "server/worker/state.h"
 
 /* ---- Creation ---- */
 
-static json_t *list_warnings(const sn_policy *policy, const sn_model *model)
+/* Takes over the list that it adds to. */
+static json_t *add_warnings(json_t *warnings, const sn_policy *policy, const sn_model *model)
 {
-    json_t *warnings = json_array();
-
     if (!policy->plain_weights && policy->recipient_count == 0)
         warnings =
             sn_list_push(warnings, json_string("no one but this daemon can ever open a model built here: "
@@ -22,6 +22,28 @@ static json_t *list_warnings(const sn_policy *policy, const sn_model *model)
     return warnings;
 }
 
+static sn_status create_from_cfg(sn_session *session, const json_t *fields, sn_body *reply, sn_error *error)
+{
+    sn_darknet_import cfg;
+    sn_status status = sn_darknet_import_cfg(&cfg, fields, &session->host, error);
+
+    if (status == SN_OK)
+        status =
+            sn_reply_set_all(reply,
+                             json_pack("{so sI}", "warnings",
+                                       add_warnings(json_incref(cfg.warnings), &session->policy, cfg.model),
+                                       "layers", (json_int_t)cfg.cfg_layers),
+                             error);
+    json_decref(cfg.warnings);
+    if (status != SN_OK) {
+        sn_model_free(cfg.model);
+        return status;
+    }
+    sn_session_install(session, cfg.model);
+    session->darknet = cfg.layout;
+    return SN_OK;
+}
+
 sn_status sn_handle_create(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
 {
     const json_t *network = json_object_get(request->fields, "network");
@@ -31,13 +53,15 @@ sn_status sn_handle_create(sn_session *session, const sn_body *request, sn_body 
 
     if (session->model)
         return sn_fail(error, SN_CONFLICT, "wrong_state", NULL, "the session has been created already");
+    if (json_object_get(request->fields, "cfg") || json_object_get(request->fields, "range"))
+        return create_from_cfg(session, request->fields, reply, error);
     if (network)
         status = sn_model_build(&model, network, layers, NULL, &session->host, error);
     else if (layers && (!json_is_array(layers) || json_array_size(layers) > 0))
         status =
             sn_fail(error, SN_INVALID, "missing_field", "network", "layers need a network, for their input");
     if (status == SN_OK)
-        status = sn_reply_set(reply, "warnings", list_warnings(&session->policy, model), error);
+        status = sn_reply_set(reply, "warnings", add_warnings(json_array(), &session->policy, model), error);
     if (status == SN_OK)
         sn_session_install(session, model);
     else
@@ -120,11 +144,14 @@ static sn_status rebuild(sn_session *session, const json_t *fields, sn_error *er
         status = sn_model_new(&fresh, &network, NULL, &session->host, error);
     if (status == SN_OK && old)
         status = carry_over(fresh, old, error);
-    if (status == SN_OK)
-        sn_session_install(session, fresh);
-    else
+    if (status != SN_OK) {
         sn_model_free(fresh);
-    return status;
+        return status;
+    }
+    const sn_darknet_layout layout = session->darknet; /* the layers are the same */
+    sn_session_install(session, fresh);
+    session->darknet = layout;
+    return SN_OK;
 }
 
 static sn_status check_only_settings_differ(const sn_network *a, const sn_network *b, sn_error *error)

@@ -39,8 +39,11 @@ static sn_status import_graph(sn_session *session, const json_t *manifest, sn_er
         (json_string_length(hex) != 2 * sizeof key ||
          sodium_hex2bin(key, sizeof key, json_string_value(hex), 2 * sizeof key, NULL, NULL, NULL) != 0))
         return damaged("random_key is not 64 hexadecimal digits", error);
-    status = sn_model_build(&session->model, json_object_get(manifest, "network"),
-                            json_object_get(manifest, "layers"), hex ? key : NULL, &session->host, error);
+    if (sn_darknet_layout_restore(&session->darknet, manifest, error) != SN_OK)
+        status = SN_INVALID;
+    else
+        status = sn_model_build(&session->model, json_object_get(manifest, "network"),
+                                json_object_get(manifest, "layers"), hex ? key : NULL, &session->host, error);
     sodium_memzero(key, sizeof key);
     if (status == SN_OK && session->ready)
         status = sn_session_require_layers(session, error);

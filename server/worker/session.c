@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "proto/codec.h"
 #include "proto/fields.h"
 #include "server/worker/gate.h"
 #include "server/worker/state.h"
@@ -23,15 +24,17 @@ typedef struct {
 static const char *const no_fields[] = {NULL};
 
 static const route routes[SN_CMD_COUNT] = {
-    [SN_CMD_CREATE] = {sn_handle_create, ANY_TIME, CHANGES, SN_NAMES("policy", "network", "layers")},
+    [SN_CMD_CREATE] = {sn_handle_create, ANY_TIME, CHANGES,
+                       SN_NAMES("policy", "network", "layers", "cfg", "range")},
     [SN_CMD_DESCRIBE] = {sn_handle_describe, ANY_TIME, READS, no_fields},
     [SN_CMD_NETWORK] = {sn_handle_network, ANY_TIME, CHANGES, NULL},
     [SN_CMD_LAYER] = {sn_handle_layer, WITH_NETWORK, CHANGES, NULL},
-    [SN_CMD_LAYERS_PUT] = {sn_handle_replace, WITH_LAYERS, CHANGES, SN_NAMES("from", "layers", "freeze")},
+    [SN_CMD_LAYERS_PUT] = {sn_handle_replace, WITH_LAYERS, CHANGES,
+                           SN_NAMES("from", "layers", "freeze", "classes")},
     [SN_CMD_WORKSPACE] = {sn_handle_workspace, WITH_LAYERS, READS, no_fields},
     [SN_CMD_PLAN] = {sn_handle_plan, WITH_LAYERS, READS, no_fields},
-    [SN_CMD_WEIGHTS_PUT] = {sn_handle_weights_put, WITH_LAYERS, CHANGES, no_fields},
-    [SN_CMD_WEIGHTS_GET] = {sn_handle_weights_get, WITH_LAYERS, READS, no_fields},
+    [SN_CMD_WEIGHTS_PUT] = {sn_handle_weights_put, WITH_LAYERS, CHANGES, SN_NAMES(SN_MEDIA_FIELD)},
+    [SN_CMD_WEIGHTS_GET] = {sn_handle_weights_get, WITH_LAYERS, READS, SN_NAMES(SN_MEDIA_FIELD)},
     [SN_CMD_TRUTH] = {sn_handle_truth, WITH_LAYERS, CHANGES, no_fields},
     [SN_CMD_FORWARD] = {sn_handle_forward, WITH_LAYERS, CHANGES_IF_TRAINING, SN_NAMES("train", "want")},
     [SN_CMD_OUTPUT] = {sn_handle_output, WITH_LAYERS, READS, no_fields},
@@ -102,6 +105,7 @@ void sn_session_install(sn_session *session, sn_model *model)
 {
     sn_model_free(session->model);
     session->model = model;
+    session->darknet = (sn_darknet_layout){0};
     session->stash.rows = 0;
     session->loss = (sn_loss_tally){0};
 }

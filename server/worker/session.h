@@ -32,8 +32,9 @@ sn_session_history sn_session_read_history(const sn_session *session);
 /* Whether, just after this command, its caller is likely to come back for a pass that no checkpoint holds. */
 bool sn_session_holds_pass(const sn_session *session, sn_command latest);
 
-/* Serves creation (`network?`, `layers?`, giving `warnings`; a `policy` field is passed over), description
- * and every model command but saving and loading. Request and reply both pass the policy gate.
+/* Serves creation (`network?`, and `layers?` or `cfg?` with `range?`, giving `warnings`, and in `layers` how
+ * many the cfg has; a `policy` field is passed over), description and every model command but saving and
+ * loading. Request and reply both pass the policy gate.
  *
  * `reply` starts empty, and is left empty on failure. Its tensors may borrow the session's memory, so send it
  * before the next call. The request's F32 and U8 `input` is read in place; all else is copied before use. */

@@ -150,8 +150,9 @@ sn_status sn_snapshot_take(sn_snapshot *out, sn_session *session, sn_snapshot_ki
         return status;
     if (!(out->parts.fields = model_fields(session->model)))
         return sn_fail_memory(error);
-    if (kind == SN_SNAPSHOT_MODEL)
-        return SN_OK;
+    status = sn_darknet_layout_store(out->parts.fields, &session->darknet, error);
+    if (status != SN_OK || kind == SN_SNAPSHOT_MODEL)
+        return status;
     if (json_object_update_new(out->parts.fields, session_fields(session)) != 0)
         return sn_fail_memory(error);
     return session->stash.rows > 0 ? add_stash(&out->parts, session, error) : SN_OK;

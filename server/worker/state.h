@@ -5,6 +5,7 @@
 #ifndef SN_WORKER_STATE_H
 #define SN_WORKER_STATE_H
 
+#include "server/worker/darknet/layout.h"
 #include "server/worker/model.h"
 #include "server/worker/rows.h"
 #include "server/worker/session.h"
@@ -21,6 +22,7 @@ struct sn_session {
     sn_policy policy;
     nn_host host;    /* all but the random source, which is each model's own */
     sn_model *model; /* NULL until a network is given */
+    sn_darknet_layout darknet;
     bool ready;
     sn_targets stash; /* for the next training pass; it has no rows if there is none */
     sn_loss_tally loss;

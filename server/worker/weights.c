@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "proto/codec.h"
+#include "server/worker/darknet/weights_file.h"
 #include "server/worker/record.h"
 #include "server/worker/state.h"
 
@@ -75,15 +77,13 @@ static json_t *given_after(const sn_model *model, const sn_body *request)
 }
 
 /* Converting twice keeps the request all or nothing, in the memory of its largest tensor. */
-sn_status sn_handle_weights_put(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
+static sn_status put_tensors(sn_model *model, const sn_body *request, sn_error *error)
 {
-    sn_model *model = session->model;
     upload job = {model, sn_model_index_tensors(model), {0}};
     json_t *given = NULL;
     nn_error cause;
     sn_status status = job.index ? convert_all(&job, request, false, error) : sn_fail_memory(error);
 
-    (void)reply;
     if (status == SN_OK && !(given = given_after(model, request)))
         status = sn_fail_memory(error);
     if (status == SN_OK)
@@ -98,13 +98,11 @@ sn_status sn_handle_weights_put(sn_session *session, const sn_body *request, sn_
     return status;
 }
 
-sn_status sn_handle_weights_get(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
+static sn_status get_tensors(sn_body *reply, nn_model *engine, sn_error *error)
 {
-    nn_model *engine = session->model->engine;
     nn_error cause;
     sn_status status = sn_from_engine(nn_tensors_prepare(engine, false, &cause), &cause, error);
 
-    (void)request;
     for (size_t i = 0; status == SN_OK && i < nn_tensor_count(engine); i++) {
         const nn_tensor_info *info = nn_tensor_describe(engine, i);
         void *data;
@@ -112,6 +110,33 @@ sn_status sn_handle_weights_get(sn_session *session, const sn_body *request, sn_
         if (status == SN_OK)
             nn_tensor_read(engine, i, NN_VALUES, data);
     }
+    return status;
+}
+
+static bool names_darknet(const sn_body *request)
+{
+    const char *type = json_string_value(json_object_get(request->fields, SN_MEDIA_FIELD));
+
+    return type && strcmp(type, SN_MEDIA_DARKNET) == 0;
+}
+
+sn_status sn_handle_weights_put(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
+{
+    const sn_tensor *file = sn_body_find(request, SN_FILE_TENSOR);
+
+    (void)reply;
+    if (!names_darknet(request))
+        return put_tensors(session->model, request, error);
+    return sn_darknet_read_weights(session->model, &session->darknet,
+                                   file ? sn_tensor_bytes(file) : (sn_bytes){0}, error);
+}
+
+sn_status sn_handle_weights_get(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
+{
+    sn_status status = names_darknet(request)
+                           ? sn_darknet_write_weights(reply, session->model, &session->darknet, error)
+                           : get_tensors(reply, session->model->engine, error);
+
     if (status == SN_OK)
         sn_session_end_building(session);
     return status;
