@@ -17,6 +17,7 @@
 /* clang-format off */
 const story_call story[] = {
     CALL(CREATE, "{'network': {'input': [1, 2, 2], 'mean': [0.1], 'std': [0.5], 'batch': 4, 'seed': 5, "
+                 "'classes': ['no', 'yes'], 'data': {'columns': ['a']}, "
                  "'optimizer': {'type': 'adam', 'lr': 0.05}}, "
                  "'layers': [{'type': 'conv', 'filters': 3, 'size': 1, 'batchnorm': true}, {'type': 'dropout'}]}"),
     CALL(LAYER, "{'type': 'dense', 'outputs': 3}"),
