@@ -21,5 +21,11 @@ $(BUILD)/$(SONAME): $(CLIENT_OBJECTS) $(PROTO) client/lib/libsealnet.map
 $(BUILD)/libsealnet.so: $(BUILD)/$(SONAME)
 	@ln -sf $(SONAME) $@
 
-$(BUILD)/sealnet: $(call objects,$(call sources,client/cli)) $(CLIENT) $(PROTO)
-	@$(LINK) $(CLIENT_LIBS) -lz
+# The command line without its main(), which tests and fuzz targets link too.
+CLI = $(BUILD)/internal/libcli.a
+CLI_LIBS = -lpng -ljpeg -lexif -lz $(CLIENT_LIBS) -lm
+
+$(CLI): $(call objects,$(filter-out %/main.c,$(call sources,client/cli)))
+
+$(BUILD)/sealnet: $(call objects,client/cli/main.c) $(CLI) $(CLIENT) $(PROTO)
+	@$(LINK) $(CLI_LIBS)
