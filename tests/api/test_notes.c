@@ -59,7 +59,11 @@ static void replacing_keeps_data_but_not_classes(void **state)
     sealnet_session *session = with_notes("{'replace_from': 1}");
 
     (void)state;
+    api_refused(session, 400, "layers[1]", "PUT /layers", "{" HEAD ", 'classes': " CLASSES "}");
+    api_refused(session, 400, "classes", "PUT /layers", "{" HEAD ", 'classes': ['a', 'a']}");
     assert_has_notes(session);
+    api_ok(session, "PUT /layers", "{" HEAD ", 'classes': ['no', 'yes']}");
+    assert_field(api_ok(session, "GET", "{}"), "network.classes", "['no','yes']");
     api_ok(session, "PUT /layers", "{" HEAD "}");
     sealnet_reply *description = api_ok(session, "GET", "{}");
     assert_false(api_has(description, "network.classes"));
