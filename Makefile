@@ -1,6 +1,6 @@
 # make         the daemon, the command line and libsealnet, into $(BUILD); installs nothing
 # make demo    trains, seals, reloads and scores a network on Fashion-MNIST
-# make test    every test
+# make test    every test that needs no PyTorch; make test-python runs those that do
 # make bench   measures speed and memory against PyTorch and darknet; ONLY=name runs one part
 #
 # BUILD=dir builds elsewhere, WERROR=1 makes warnings fatal, SANITIZE=address,undefined adds sanitizers.
@@ -11,7 +11,7 @@ VERSION := $(shell cat VERSION)
 .PHONY: all clean
 all:
 
-include mk/compile.mk mk/engine.mk mk/proto.mk mk/server.mk mk/client.mk mk/tests.mk mk/worker_tests.mk mk/proofs.mk mk/tasks.mk mk/bench.mk
+include mk/compile.mk mk/engine.mk mk/proto.mk mk/server.mk mk/client.mk mk/tests.mk mk/worker_tests.mk mk/proofs.mk mk/tasks.mk mk/python.mk mk/bench.mk
 
 clean:
 	rm -rf $(BUILD)

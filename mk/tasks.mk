@@ -12,6 +12,7 @@ test:
 	@$(PACKAGES) install build test
 	@$(MAKE) $(BUILD_FLAGS) -s all $(TESTS)
 	@$(TASK_ENV) scripts/run-tests.sh $(TESTS)
+	@$(if $(SANITIZE),,$(TASK_ENV) scripts/test-python.sh client)
 
 demo:
 	@$(PACKAGES) install build demo

@@ -16,6 +16,7 @@ files() {
 mapfile -t c_files < <(files 'c|h|inc')
 mapfile -t shell_files < <(files sh)
 mapfile -t python_files < <(files py)
+mapfile -t python_sources < <(files py | grep -v '^client/python/tests/')
 
 # Debian has no ruff, so the Python tools live in a virtual environment.
 python_tool() {
@@ -25,7 +26,7 @@ python_tool() {
             "$venv/bin/pip" install -q --disable-pip-version-check -r scripts/lint-requirements.txt &&
             cp scripts/lint-requirements.txt "$venv/installed.txt" || return
     fi
-    "$venv/bin/$1" "${@:2}" "${python_files[@]}"
+    "$venv/bin/$1" "${@:2}"
 }
 
 tidy() {
@@ -35,7 +36,7 @@ tidy() {
 
 format() {
     clang-format -i "${c_files[@]}" || return
-    ((${#python_files[@]} == 0)) || python_tool ruff format -q --line-length 110
+    ((${#python_files[@]} == 0)) || python_tool ruff format -q --line-length 110 "${python_files[@]}"
 }
 
 # Runs every tool even after one fails, so that one run shows all there is to mend.
@@ -44,8 +45,9 @@ lint() {
     clang-format --dry-run -Werror "${c_files[@]}" || failures+=("clang-format (run make format)")
     shellcheck .ci/run "${shell_files[@]}" || failures+=(shellcheck)
     if ((${#python_files[@]})); then
-        python_tool ruff check -q || failures+=(ruff)
-        python_tool mypy --strict --ignore-missing-imports || failures+=(mypy)
+        python_tool ruff check -q "${python_files[@]}" || failures+=(ruff)
+        # PyTorch is too large to install for this, so its classes are Any.
+        python_tool mypy --strict --ignore-missing-imports --allow-subclassing-any "${python_sources[@]}" || failures+=(mypy)
     fi
     tidy "$@" || failures+=(clang-tidy)
     ((${#failures[@]})) || return 0

@@ -1,0 +1,51 @@
+"""The client of sealnetd. `sealnet.torch`, which needs PyTorch, is imported on its own."""
+
+from importlib.resources import files
+
+from sealnet.client import Client
+from sealnet.errors import (
+    BadReply,
+    BadRequest,
+    Conflict,
+    Diverged,
+    Error,
+    Forbidden,
+    MethodNotAllowed,
+    NotConfigured,
+    NotFound,
+    Refused,
+    ServerError,
+    TooLarge,
+    TooMany,
+    TransportError,
+    Unauthorized,
+    Unavailable,
+    UntrustedDaemon,
+)
+from sealnet.model import Model
+from sealnet.session import Session
+
+__version__ = (files(__name__) / "VERSION").read_text().strip()
+
+__all__ = [
+    "BadReply",
+    "BadRequest",
+    "Client",
+    "Conflict",
+    "Diverged",
+    "Error",
+    "Forbidden",
+    "MethodNotAllowed",
+    "Model",
+    "NotConfigured",
+    "NotFound",
+    "Refused",
+    "ServerError",
+    "Session",
+    "TooLarge",
+    "TooMany",
+    "TransportError",
+    "Unauthorized",
+    "Unavailable",
+    "UntrustedDaemon",
+]

@@ -1,0 +1,119 @@
+"""The routes that belong to no session."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from sealnet._codec import Fields, FilePath, given
+from sealnet._endpoint import Options, number_setting
+from sealnet._transport import Transport, call
+from sealnet.errors import Error
+from sealnet.model import Model
+from sealnet.session import Session, path_segment
+
+Policy = str | Mapping[str, Any]
+
+
+class Client:
+    """One connection to a daemon, opened by the first call. Threads that share a client take turns.
+
+    An argument that is left out comes from its SEALNET_ variable. `timeout` is the longest silence, in
+    seconds, that a call waits through.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        state_dir: FilePath | None = None,
+        ca: FilePath | None = None,
+        pin: str | None = None,
+        client_cert: FilePath | None = None,
+        client_key: FilePath | None = None,
+        allow_http: bool | None = None,
+        timeout: float | None = None,
+        retries: int | None = None,
+        retry_wait_ms: int | None = None,
+    ) -> None:
+        self._transport = Transport(
+            Options(url, token, state_dir, ca, pin, client_cert, client_key, allow_http),
+            timeout,
+            number_setting(retries, "SEALNET_RETRIES", 5),
+            number_setting(retry_wait_ms, "SEALNET_RETRY_WAIT_MS", 10000) / 1000,
+        )
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes the connection. Sessions stay on the daemon."""
+        self._transport.close()
+
+    def call(self, method: str, path: str, fields: Fields | None = None) -> Fields:
+        """Any route that takes and gives JSON."""
+        return call(self._transport, method, path, fields)
+
+    def health(self) -> Fields:
+        return self.call("GET", "/healthz")
+
+    def info(self) -> Fields:
+        return self.call("GET", "/v1/info")
+
+    def sessions(self) -> list[Fields]:
+        return list(self.call("GET", "/v1/sessions")["sessions"])
+
+    def create(
+        self,
+        network: Mapping[str, Any] | None = None,
+        layers: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        policy: Policy | None = None,
+        signers: Sequence[str] | None = None,
+        cfg: str | None = None,
+        range: Sequence[int] | None = None,
+    ) -> Session:
+        """A new session, from a network and layers or from the text of a darknet cfg."""
+        fields = given(network=network, layers=layers, policy=policy, signers=signers, cfg=cfg, range=range)
+        reply = self.call("POST", "/v1/sessions", fields)
+        return Session(self._transport, reply["id"], reply)
+
+    def load(
+        self,
+        model: Model | bytes | FilePath,
+        *,
+        policy: Policy | None = None,
+        signers: Sequence[str] | None = None,
+    ) -> Session:
+        """A new session that holds the model, sealed or plain. A failure leaves no session behind."""
+        session = self.create(policy=policy, signers=signers)
+        try:
+            session.warnings = session.load_model(model).get("warnings", [])
+        except BaseException:
+            with suppress(Error):
+                session.delete()
+            raise
+        return session
+
+    def attach(self, session_id: str) -> Session:
+        """A session that exists already. Nothing is sent, and `with` does not delete it."""
+        return Session(self._transport, session_id)
+
+    def create_key(self, name: str, quota: Mapping[str, Any] | None = None) -> Fields:
+        return self.call("POST", "/v1/keys", given(name=name, quota=quota))
+
+    def keys(self) -> list[Fields]:
+        return list(self.call("GET", "/v1/keys")["keys"])
+
+    def revoke_key(self, key_id: str) -> None:
+        self.call("DELETE", f"/v1/keys/{path_segment(key_id)}")
+
+    def audit(self, start: int = 1) -> Fields:
+        """One page of the audit log, from entry `start` on. It does not verify the chain."""
+        return self.call("GET", f"/v1/audit/{start:d}")
+
+    def rotate(self) -> Fields:
+        return self.call("POST", "/v1/rotate")
