@@ -20,6 +20,8 @@ SESSION_SOURCES = $(filter-out %/main.c,$(call sources,server/worker))
 $(BUILD)/internal/libsession.a: $(call objects,$(SESSION_SOURCES))
 $(eval $(call test_folder,worker,$(BUILD)/internal/libsession.a $(SERVER_COMMON) $(PROTO) $(ENGINE),$(SERVER_LIBS)))
 $(eval $(call test_folder,api,$(CLIENT) $(DAEMON),$(CLIENT_LIBS)))
+$(eval $(call test_folder,darknet,$(CLIENT) $(DAEMON),$(CLIENT_LIBS)))
+$(BUILD)/internal/libtests_darknet.a: $(call objects,tests/api/calls.c)
 
 $(eval $(call test_folder,client,$(CLIENT),$(CLIENT_LIBS)))
 $(filter $(BUILD)/tests/client/%,$(TESTS)): | $(BUILD)/sealnetd $(BUILD)/sealnet $(BUILD)/libsealnet.so
