@@ -29,3 +29,8 @@ $(CLI): $(call objects,$(filter-out %/main.c,$(call sources,client/cli)))
 
 $(BUILD)/sealnet: $(call objects,client/cli/main.c) $(CLI) $(CLIENT) $(PROTO)
 	@$(LINK) $(CLI_LIBS)
+
+# Tests that call the readers and charts directly.
+CLI_UNIT_TESTS = $(addprefix $(BUILD)/tests/client/test_,images charts)
+$(CLI_UNIT_TESTS): $(CLI) $(PROTO)
+$(CLI_UNIT_TESTS): TEST_LIBS += $(CLI_LIBS)
