@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "client/cli/report.h"
+#include "client/cli/text_file.h"
 
 typedef struct {
     const char *name;
@@ -21,14 +22,25 @@ static const option_info options[OPT_COUNT] = {
     [OPT_NETWORK]    = {"network",    "FILE", .help = "a new network: JSON with network, layers and policy"},
     [OPT_MODEL]      = {"model",      "FILE", .help = "a saved model"},
     [OPT_SESSION]    = {"session",    "ID",   .help = "a session that is already on the daemon"},
-    [OPT_DATA]       = {"data",       "FILE", .help = "input rows: IDX, gzipped or not"},
-    [OPT_LABELS]     = {"labels",     "FILE", .help = "each row's class, from 0: IDX, gzipped or not"},
+    [OPT_CFG]        = {"cfg",        "FILE", .help = "a darknet network"},
+    [OPT_RESUME]     = {"resume",     "FILE", .help = "a saved model whose run is to be finished; --epochs is then the total"},
+    [OPT_DATA]       = {"data",       "FILE", .help = "the rows: CSV, TSV, .npy, safetensors, IDX, images, or darknet's .data"},
+    [OPT_LABELS]     = {"labels",     "FILE", .help = "each row's class or targets, if --data does not hold them"},
+    [OPT_LABEL]      = {"label",      "COLUMN", .help = "the column of labels; for regression, several with commas between"},
+    [OPT_REGRESSION] = {"regression", NULL,   .help = "the labels are numbers to fit, not classes"},
+    [OPT_DECIMAL]    = {"decimal",    "MARK", .help = "a table's decimal mark, '.' or ',', where the file leaves it open"},
+    [OPT_STANDARDIZE] = {"standardize", NULL, .help = "scale inputs by the training rows' mean and deviation"},
+    [OPT_HOLDOUT]    = {"holdout",    "SHARE", .help = "keep this share of the rows, such as 0.2, to score each epoch"},
+    [OPT_PLOT]       = {"plot",       "FILE", .help = "draw the run's curves, as SVG"},
+    [OPT_CSV]        = {"csv",        NULL,   .help = "print CSV, with a header"},
+    [OPT_NAMES]      = {"names",      "FILE", .help = "darknet's .data file, for a model with no class names of its own"},
     [OPT_OUT]        = {"out",        "FILE", .help = "where the result goes; replaced whole or not at all"},
     [OPT_EPOCHS]     = {"epochs",     "N",    "passes over the data (default: 1)", 1, 1000000, 1},
     [OPT_SEED]       = {"seed",       "N",    "makes row order and a new network's weights repeatable",
                         0, (INT64_C(1) << 53) - 1, 0},
     [OPT_NO_SHUFFLE] = {"no-shuffle", NULL,   .help = "take rows in the file's order"},
-    [OPT_WEIGHTS]    = {"weights",    "FILE", .help = "the weights of --network: safetensors"},
+    [OPT_WEIGHTS]    = {"weights",    "FILE", .help = "the weights of --cfg (darknet's) or of --network (safetensors)"},
+    [OPT_PARTITION]  = {"partition",  "A:B",  .help = "seal only layers A to B of --cfg, counted from 0"},
     [OPT_TO]         = {"to",         "KEY",  .help = "a daemon's recipient, from 'sealnet info'; repeat it for more"},
     [OPT_POLICY]     = {"policy",     "SPEC", .help = "the policy (default: the source's own, or private)"},
     [OPT_FRESH]      = {"fresh",      NULL,   .help = "clear the optimiser's state, and restart the schedule"},
@@ -64,7 +76,7 @@ static bool has(option_set set, int id)
 
 static option_set accepted(const command *cmd)
 {
-    return cmd->required | cmd->required_without_session | cmd->one_of | cmd->optional | OPT(JSON) |
+    return cmd->required | cmd->required_unless_in_place | cmd->one_of | cmd->optional | OPT(JSON) |
            OPT(HELP);
 }
 
@@ -79,6 +91,29 @@ static int64_t scale_by_unit(int64_t number, char **end)
     return __builtin_mul_overflow(number, INT64_C(1) << 10 * (unit - units + 1), &number) ? -1 : number;
 }
 
+static bool take_share(arguments *args, const char *text)
+{
+    char *end;
+    args->holdout = strtod(text, &end);
+    if (strcmp(end, "%") == 0)
+        args->holdout /= 100;
+    else if (*end)
+        args->holdout = 0;
+    return (args->holdout > 0 && args->holdout < 1) ||
+           fail("--holdout must be a share between 0 and 1, such as 0.2 or 20%%, not '%s'", text);
+}
+
+static bool take_partition(arguments *args, const char *text)
+{
+    char *colon, *end = NULL;
+    int64_t *layers = args->partition;
+    layers[0] = strtoll(text, &colon, 10);
+    if (colon != text && *colon == ':' && colon[1])
+        layers[1] = strtoll(colon + 1, &end, 10);
+    return (end && !*end && layers[0] >= 0 && layers[0] <= layers[1] && layers[1] <= INT32_MAX) ||
+           fail("--partition must be the first and last sealed layer, such as 4:10, not '%s'", text);
+}
+
 static bool take_value(arguments *args, int id, const char *value)
 {
     const option_info *option = &options[id];
@@ -91,6 +126,12 @@ static bool take_value(arguments *args, int id, const char *value)
     args->text[id] = option->value ? value : "";
     if (option->value && (!*value || strncmp(value, "--", 2) == 0))
         return fail("--%s needs a value: --%s %s", option->name, option->name, option->value);
+    if (id == OPT_HOLDOUT)
+        return take_share(args, value);
+    if (id == OPT_PARTITION)
+        return take_partition(args, value);
+    if (id == OPT_DECIMAL && strcmp(value, ".") != 0 && strcmp(value, ",") != 0)
+        return fail("--decimal must be '.' or ',', not '%s'", value);
     if (!option->max)
         return true;
     char *end;
@@ -128,7 +169,7 @@ static bool check_presence(const arguments *args, const command *cmd)
         return fail("%s needs exactly one of %s", cmd->name,
                     spell(names, sizeof names, cmd->one_of, " and "));
     option_set missing =
-        (cmd->required | (given & OPT(SESSION) ? 0 : cmd->required_without_session)) & ~given;
+        (cmd->required | (given & (OPT(SESSION) | OPT(RESUME)) ? 0 : cmd->required_unless_in_place)) & ~given;
     if (missing)
         return fail("%s needs %s", cmd->name, spell(names, sizeof names, missing, " and "));
     if (cmd->operand && !args->operand)
@@ -170,6 +211,13 @@ bool options_parse(arguments *args, const command *cmd, int argc, char **argv)
     if (optind < argc)
         return fail("%s does not expect '%s'", cmd->name, argv[optind]);
     return check_presence(args, cmd);
+}
+
+json_t *read_spec(const char *text, const char *what, const char *name_field)
+{
+    if (text[strspn(text, " \t\n")] == '{')
+        return parse_json(sn_text_bytes(text), what);
+    return strpbrk(text, "./") ? read_json_file(text) : json_pack("{so}", name_field, json_path(text));
 }
 
 void options_print_help(const command *cmd)

@@ -2,6 +2,7 @@
 #ifndef SN_CLIENT_CLI_OPTIONS_H
 #define SN_CLIENT_CLI_OPTIONS_H
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -10,13 +11,24 @@ typedef enum {
     OPT_NETWORK,
     OPT_MODEL,
     OPT_SESSION,
+    OPT_CFG,
+    OPT_RESUME,
     OPT_DATA,
     OPT_LABELS,
+    OPT_LABEL,
+    OPT_REGRESSION,
+    OPT_DECIMAL,
+    OPT_STANDARDIZE,
+    OPT_HOLDOUT,
+    OPT_PLOT,
+    OPT_CSV,
+    OPT_NAMES,
     OPT_OUT,
     OPT_EPOCHS,
     OPT_SEED,
     OPT_NO_SHUFFLE,
     OPT_WEIGHTS,
+    OPT_PARTITION,
     OPT_TO,
     OPT_POLICY,
     OPT_FRESH,
@@ -45,12 +57,15 @@ typedef enum {
 typedef uint64_t option_set;
 #define OPT(name) ((option_set)1 << OPT_##name)
 #define DAEMON_OPTIONS (OPT(URL) | OPT(STATE_DIR))
+#define CFG_OPTIONS (OPT(WEIGHTS) | OPT(PARTITION) | OPT(POLICY))
 
 enum { MAX_REPEATS = 64 };
 
 typedef struct {
     const char *text[OPT_COUNT]; /* NULL if not given; "" for a switch */
     int64_t number[OPT_COUNT];   /* of a numeric option, given or by default */
+    double holdout;
+    int64_t partition[2]; /* the first and last sealed layer */
     const char *operand;
     const char *repeats[MAX_REPEATS]; /* each value of --to, the one option that may be repeated */
     size_t repeat_count;
@@ -60,7 +75,7 @@ typedef struct {
     const char *name;    /* one word, or two */
     const char *operand; /* what its one operand is called, or NULL for none */
     option_set required, one_of, optional;
-    option_set required_without_session; /* optional beside --session */
+    option_set required_unless_in_place; /* optional beside --session or --resume */
     bool (*run)(const arguments *args);  /* says why if it fails */
     const char *summary, *details, *example;
 } command;
@@ -68,5 +83,8 @@ typedef struct {
 /* Reads what follows the command's name, which is argv[0]. Says what is wrong if it fails. */
 bool options_parse(arguments *args, const command *cmd, int argc, char **argv);
 void options_print_help(const command *cmd);
+/* A SPEC's value, for the caller to release: JSON, a file of it, or a name for the member `name_field`.
+ * `what` names it in an error. Says why if it gives NULL. */
+json_t *read_spec(const char *text, const char *what, const char *name_field);
 
 #endif

@@ -73,12 +73,13 @@ bool remote_show(const arguments *args, sealnet_status (*route)(sealnet_client *
     return ok;
 }
 
-static bool describe(remote *daemon)
+bool remote_describe(remote *daemon)
 {
     sealnet_reply *reply;
     if (!remote_ok(daemon, sealnet_session_describe(daemon->session, &reply),
                    sealnet_session_id(daemon->session)))
         return false;
+    json_decref(daemon->description);
     daemon->description = remote_take_fields(reply);
     return daemon->description || fail("the daemon did not describe the session");
 }
@@ -95,17 +96,25 @@ static bool network_ok(const remote *daemon, sealnet_status status, const networ
 {
     char place[PATH_MAX + 32];
     const char *field = sealnet_error_field(daemon->client);
-    if (!*field)
+    if (!*field || !file->text.size)
         return remote_ok(daemon, status, file->path);
     snprintf(place, sizeof place, "%s:%zu", file->path, network_file_line(file, field));
     return remote_ok(daemon, status, place);
 }
 
-static void print_warnings(json_t *fields)
+void remote_print_warnings(const json_t *fields, const char *except)
 {
     const json_t *warnings = json_object_get(fields, "warnings");
-    for (size_t i = 0; json_is_string(json_array_get(warnings, i)); i++)
-        note("warning: %s", json_string_value(json_array_get(warnings, i)));
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        const char *text = json_string_value(json_array_get(warnings, i));
+        if (text && !(except && strstr(text, except)))
+            note("warning: %s", text);
+    }
+}
+
+static void print_warnings(json_t *fields)
+{
+    remote_print_warnings(fields, NULL);
     json_decref(fields);
 }
 
@@ -125,7 +134,7 @@ bool remote_create(remote *daemon, const network_file *file)
     if (!remote_build(daemon, file, &reply))
         return false;
     print_warnings(remote_take_fields(reply));
-    return network_ok(daemon, sealnet_workspace(daemon->session, NULL), file) && describe(daemon);
+    return network_ok(daemon, sealnet_workspace(daemon->session, NULL), file) && remote_describe(daemon);
 }
 
 static bool send_model(const remote *daemon, const model_file *model)
@@ -151,7 +160,7 @@ bool remote_load(remote *daemon, const model_file *model, const json_t *plain_po
     char *body = dump_json(json_pack("{sO*}", "policy", model->is_sealed ? NULL : plain_policy));
     bool ok = (body || fail_memory()) &&
               remote_ok(daemon, create_session(daemon, body, NULL), "cannot create a session") &&
-              send_model(daemon, model) && describe(daemon);
+              send_model(daemon, model) && remote_describe(daemon);
     free(body);
     return ok;
 }
@@ -180,39 +189,7 @@ int64_t remote_step(const remote *daemon)
 bool remote_attach(remote *daemon, const char *id)
 {
     return remote_ok(daemon, sealnet_session_attach(daemon->client, id, &daemon->session), id) &&
-           describe(daemon);
-}
-
-static row_shape shape_from_json(const json_t *sizes)
-{
-    row_shape shape = {0};
-    for (; shape.rank < json_array_size(sizes) && shape.rank < TABLE_MAX_RANK; shape.rank++)
-        shape.sizes[shape.rank] = json_integer_value(json_array_get(sizes, shape.rank));
-    return shape;
-}
-
-/* The output is that of the last layer that is not a cost. */
-static row_shape output_shape(const json_t *description)
-{
-    const json_t *layers = json_object_get(description, "layers");
-    for (size_t i = json_array_size(layers); i--;) {
-        const char *type = json_string_value(json_object_get(json_array_get(layers, i), "type"));
-        if (!type || strcmp(type, "cost") != 0 || i == 0)
-            return shape_from_json(json_array_get(json_object_get(description, "shapes"), i));
-    }
-    return (row_shape){0};
-}
-
-bool remote_bind(const remote *daemon, dataset *data)
-{
-    const json_t *network = json_object_get(daemon->description, "network");
-    row_shape output = output_shape(daemon->description);
-    model_form form = {.input = shape_from_json(json_object_get(network, "input")),
-                       .classes = shape_count(&output),
-                       .batch = json_integer_value(json_object_get(network, "batch"))};
-    if (!form.input.rank || !output.rank || !form.batch)
-        return fail("session %s has no network and layers yet", sealnet_session_id(daemon->session));
-    return dataset_bind(data, &form);
+           remote_describe(daemon);
 }
 
 bool remote_check_rows(const remote *daemon, uint64_t rows)
@@ -234,13 +211,6 @@ bool remote_open_model(remote *daemon, const arguments *args)
                     : remote_attach(daemon, args->text[OPT_SESSION]));
     model_file_free(&model);
     return ok;
-}
-
-bool remote_open_with_data(remote *daemon, dataset *data, const arguments *args)
-{
-    return dataset_open(data, args->text[OPT_DATA], args->text[OPT_LABELS]) &&
-           remote_open_model(daemon, args) && remote_bind(daemon, data) &&
-           remote_check_rows(daemon, data->inputs.rows);
 }
 
 void remote_close(remote *daemon)

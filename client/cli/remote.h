@@ -2,7 +2,6 @@
 #ifndef SN_CLIENT_CLI_REMOTE_H
 #define SN_CLIENT_CLI_REMOTE_H
 
-#include "client/cli/data/dataset.h"
 #include "client/cli/network_file.h"
 #include "client/cli/options.h"
 #include "client/cli/owner/model_file.h"
@@ -13,7 +12,7 @@ typedef struct {
     sealnet_client *client;
     sealnet_session *session;
     bool owns_session;   /* so closing deletes it */
-    json_t *description; /* the reply to GET S when the session was opened */
+    json_t *description; /* the reply to GET S when it was last read */
 } remote;
 
 /* Close it in any case. */
@@ -39,20 +38,20 @@ bool remote_build(remote *daemon, const network_file *file, sealnet_reply **repl
  * the default. */
 bool remote_load(remote *daemon, const model_file *model, const json_t *plain_policy);
 bool remote_attach(remote *daemon, const char *id);
+/* Reads the description again. */
+bool remote_describe(remote *daemon);
+/* Prints a reply's `warnings`, but for those that hold the word `except`, which may be NULL. */
+void remote_print_warnings(const json_t *fields, const char *except);
 
 /* Writes the session's model, sealed, to `path`. */
 bool remote_save(const remote *daemon, const char *path);
 /* The session's count of updates now, or -1, in silence. */
 int64_t remote_step(const remote *daemon);
 
-/* Checks the data against the session's model, and prepares it for batches. */
-bool remote_bind(const remote *daemon, dataset *data);
 /* Refuses a run that max_rows would cut short, which would spend the rest and give nothing. */
 bool remote_check_rows(const remote *daemon, uint64_t rows);
 /* Connects, and opens the model that --model or --session names. */
 bool remote_open_model(remote *daemon, const arguments *args);
-/* Also opens --data and --labels, and binds them for one pass over every row. */
-bool remote_open_with_data(remote *daemon, dataset *data, const arguments *args);
 void remote_close(remote *daemon);
 
 #endif

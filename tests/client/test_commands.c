@@ -159,7 +159,12 @@ static void a_wrong_command_line_exits_with_2(void **state)
         {"info --url --json", "--url needs a value"},
         {"info --json --json", "given twice"},
         {"train --network a --model b", "exactly one of --network FILE and --model FILE"},
-        {"train --network a --data b", "needs --labels FILE and --out FILE"},
+        {"train --network a --data b", "needs --out FILE"},
+        {"train --holdout 1", "--holdout must be a share between 0 and 1"},
+        {"train --holdout 0,2", "not '0,2'"},
+        {"train --partition 4", "such as 4:10, not '4'"},
+        {"train --partition 5:4", "not '5:4'"},
+        {"train --decimal comma", "--decimal must be"},
         {"train --epochs 0", "--epochs must be a whole number from 1"},
         {"train --epochs 1.5", "not '1.5'"},
         {"train --seed 99999999999999999999", "--seed must be a whole number"},
@@ -167,7 +172,8 @@ static void a_wrong_command_line_exits_with_2(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_contains(expect_exit(2, "sealnet %s", cases[i][0])->err, cases[i][1]);
     assert_contains(run("sealnet --help")->out, "sessions delete");
-    assert_contains(run("sealnet help predict")->out, "(--model FILE | --session ID) --data FILE");
+    assert_contains(run("sealnet help predict")->out,
+                    "(--model FILE | --session ID | --cfg FILE) --data FILE");
     assert_contains(run("sealnet train -h")->out, "--epochs N");
     assert_string_equal(run("sealnet --version")->out, "sealnet " SN_VERSION "\n");
 }

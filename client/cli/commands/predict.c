@@ -1,82 +1,95 @@
 /* sealnet predict */
+#include <strings.h>
+
 #include "client/cli/commands/commands.h"
+#include "client/cli/data/darknet.h"
 #include "client/cli/files.h"
 #include "client/cli/interrupt.h"
-#include "client/cli/remote.h"
+#include "client/cli/model/chain.h"
+#include "client/cli/model/predictions.h"
 #include "client/cli/report.h"
 
-/* One row of the reply's tensor `name`, as a flat list, or NULL if the policy left the tensor out. */
-static json_t *tensor_row(sealnet_reply *reply, const char *name, size_t row, size_t rows)
+/* A file named like a spreadsheet's will be opened in one, so names in it must be safe there. */
+static predictions_format choose_format(const arguments *args, const json_t *classes)
 {
-    size_t count;
-    const float *floats = sealnet_reply_floats(reply, name, &count);
-    const int32_t *labels = floats ? NULL : sealnet_reply_labels(reply, name, &count);
-    if (!floats && !labels)
-        return NULL;
-    json_t *list = json_array();
-    for (size_t width = count / rows, i = row * width; i < (row + 1) * width; i++)
-        json_array_append_new(list, floats ? json_real(floats[i]) : json_integer(labels[i]));
-    return list;
+    const char *extension = args->text[OPT_OUT] ? strrchr(args->text[OPT_OUT], '.') : NULL;
+    if (args->text[OPT_JSON])
+        return PREDICTIONS_JSON;
+    bool is_csv = args->text[OPT_CSV] || (classes && extension && strcasecmp(extension, ".csv") == 0);
+    return is_csv ? PREDICTIONS_CSV : PREDICTIONS_PLAIN;
 }
 
-static bool print_batch(FILE *out, sealnet_reply *reply, size_t first, size_t rows, bool json)
+/* A cfg has no class names, so darknet's .data file gives them to the data. */
+static bool read_names(dataset *data, const arguments *args)
 {
-    size_t count;
-    const int32_t *labels = sealnet_reply_labels(reply, "labels", &count);
-    if (count != rows)
-        return fail("the daemon gave %zu labels for %zu rows", count, rows);
-    for (size_t row = 0; row < rows; row++) {
-        if (json)
-            print_json(out, json_pack("{sI si so* so*}", "row", (json_int_t)(first + row), "label",
-                                      labels[row], "top", tensor_row(reply, "top", row, rows), "scores",
-                                      tensor_row(reply, "scores", row, rows)));
-        else
-            fprintf(out, "%d\n", labels[row]);
-    }
-    return true;
+    const char *path = args->text[OPT_NAMES];
+    if (!path && args->text[OPT_CFG] && darknet_is_data_file(args->text[OPT_DATA]))
+        path = args->text[OPT_DATA];
+    if (!path)
+        return true;
+    darknet_data file;
+    json_t *names = darknet_data_read(&file, path) ? darknet_class_names(&file) : NULL;
+    darknet_data_free(&file);
+    json_decref(data->inputs.classes);
+    data->inputs.classes = names;
+    return names != NULL;
 }
 
-/* A failed write only ends the loop: whoever closes `out` reports it. */
-static bool predict_rows(FILE *out, const remote *daemon, dataset *data, bool json)
+static bool predict_rows(FILE *out, chain *model, const dataset *data, const arguments *args)
 {
-    bool ok = true;
-    for (size_t first = 0; ok && first < data->inputs.rows && !ferror(out); first += data->form.batch) {
+    const json_t *classes = chain_classes(model, data);
+    predictions results = {.out = out,
+                           .format = choose_format(args, classes ? classes : data->target_scaling),
+                           .data = data,
+                           .classes = classes,
+                           .targets = json_object_get(chain_record(model), "targets")};
+    if (data->target_scaling && !chain_shows_scores(model, model->last))
+        return fail(
+            "this model predicts numbers, but its policy shows only labels; its owner can seal it again "
+            "with \"output\": \"scores\"");
+    feeder *source = feeder_start(data, one_pass(data, &data->used));
+    bool ok = source != NULL;
+    while (ok && results.written < data->used.count && !ferror(out)) {
         sealnet_reply *reply = NULL;
-        size_t rows = dataset_load_batch(data, first);
-        ok = rows && !interrupt_requested() &&
-             remote_ok(daemon, sealnet_predict(daemon->session, data->request, &reply), "cannot predict") &&
-             print_batch(out, reply, first, rows, json);
+        const batch *rows = feeder_next(source);
+        ok = rows && !interrupt_requested() && chain_predict(model, rows, &reply) &&
+             predictions_add(&results, reply, rows->rows);
         sealnet_reply_free(reply);
     }
+    feeder_stop(source);
     return ok;
 }
 
 static bool predict(const arguments *args)
 {
-    const char *path = args->text[OPT_OUT], *inputs[] = {args->text[OPT_MODEL], args->text[OPT_DATA]};
-    remote daemon = {0};
+    const char *const *given = args->text;
+    const char *path = given[OPT_OUT], *inputs[] = {given[OPT_MODEL], given[OPT_DATA], given[OPT_CFG],
+                                                    given[OPT_WEIGHTS], given[OPT_NAMES]};
+    chain model = {0};
     dataset data = {0};
     output_file file = {0};
 
+    if (given[OPT_CSV] && given[OPT_JSON])
+        return fail("--csv and --json exclude each other");
     bool ok = (!path || output_check(path, inputs, sizeof inputs / sizeof *inputs)) &&
-              remote_open_with_data(&daemon, &data, args);
+              chain_open_with_data(&model, &data, args, DATA_TO_PREDICT) && read_names(&data, args);
     interrupt_defer();
     ok = ok && (!path || output_open(&file, path)) &&
-         predict_rows(path ? file.stream : stdout, &daemon, &data, args->text[OPT_JSON] != NULL) &&
+         predict_rows(path ? file.stream : stdout, &model, &data, args) &&
          (path ? output_commit(&file) : flush_results());
     output_discard(&file);
-    remote_close(&daemon);
+    chain_close(&model);
     dataset_close(&data);
     return ok;
 }
 
 const command predict_command = {
     .name = "predict",
-    .one_of = OPT(MODEL) | OPT(SESSION),
+    .one_of = OPT(MODEL) | OPT(SESSION) | OPT(CFG),
     .required = OPT(DATA),
-    .optional = OPT(OUT) | DAEMON_OPTIONS,
+    .optional = OPT(OUT) | OPT(CSV) | OPT(NAMES) | OPT(LABEL) | OPT(DECIMAL) | CFG_OPTIONS | DAEMON_OPTIONS,
     .run = predict,
-    .summary = "Print each row's class, one per line",
+    .summary = "Print each row's class or values, one row per line",
     .details = "With --json, each line also has `top` or `scores`, where the model's policy shows them.\n",
     .example = "--model lenet.age --data test-images.gz --out classes.txt",
 };

@@ -72,15 +72,12 @@ static bool read_source(sealing *job)
     return ok && (job->manifest || fail_memory());
 }
 
-/* Sets a field to an option's value, if it is given: JSON, a file of it, or a name for the member
- * `name_field`. */
+/* Sets a field to a SPEC option's value, if it is given. */
 static bool set_from_option(json_t *object, const char *field, const char *name_field, const char *text)
 {
     if (!text)
         return true;
-    json_t *value = text[strspn(text, " \t\n")] == '{' ? parse_json(sn_text_bytes(text), field)
-                    : strpbrk(text, "./")              ? read_json_file(text)
-                                                       : json_pack("{so}", name_field, json_path(text));
+    json_t *value = read_spec(text, field, name_field);
     return value && (json_object_set_new(object, field, value) == 0 ||
                      fail("the model has no place for its %s", field));
 }

@@ -4,62 +4,130 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/cli/data/darknet.h"
 #include "client/cli/report.h"
 
-enum { MAX_LABEL = (1 << 24) - 1 }; /* beyond it, floats skip whole numbers */
-
-static bool read_labels(dataset *data, const table *labels)
+/* A newer record may ask for a treatment of the rows that this program would silently leave out. */
+static bool check_record(const json_t *record)
 {
-    if (shape_count(&labels->shape) != 1)
-        return fail("%s has rows of %s, but a label is one number; is it the input data?", labels->path,
-                    shape_format(&labels->shape).text);
-    if (labels->rows != data->inputs.rows)
-        return fail("%s has %zu rows, but %s has %zu labels", data->inputs.path, data->inputs.rows,
-                    labels->path, labels->rows);
-    if (!(data->labels = calloc(labels->rows, sizeof *data->labels)))
-        return fail_memory();
-    for (size_t row = 0; row < labels->rows; row++) {
-        union {
-            uint8_t u8;
-            float f32;
-        } cell;
-        if (!labels->read_row(labels, row, &cell))
-            return false;
-        float label = labels->dtype == SEALNET_U8 ? (float)cell.u8 : cell.f32;
-        if (label < 0 || label > MAX_LABEL || label != floorf(label))
-            return fail("%s: row %zu has the label %g, but classes are whole numbers from 0", labels->path,
-                        row, label);
-        data->labels[row] = (int32_t)label;
-    }
-    return true;
+    json_int_t format = json_integer_value(json_object_get(record, "format"));
+    return format <= RECORD_FORMAT || fail("the model describes its data in format %" JSON_INTEGER_FORMAT
+                                           ", but this sealnet reads up to %d; use a newer one",
+                                           format, RECORD_FORMAT);
 }
 
-bool dataset_open(dataset *data, const char *inputs_path, const char *labels_path)
+/* darknet's .data file has one list to train on, which is its reader's choice, and another to score. */
+static bool open_inputs(table *out, const char *path, data_purpose purpose, const table_options *options)
 {
-    table labels = {0};
-    *data = (dataset){.labels_path = labels_path};
-    bool ok = table_open(&data->inputs, inputs_path) &&
-              (!labels_path || (table_open(&labels, labels_path) && read_labels(data, &labels)));
-    table_close(&labels);
+    if (purpose != DATA_TO_EVALUATE || !darknet_is_data_file(path))
+        return table_open(out, path, options);
+    darknet_data lists;
+    bool ok = darknet_data_read(&lists, path) &&
+              darknet_open_list(out, &lists, darknet_held_out_list(&lists), options);
+    darknet_data_free(&lists);
     return ok;
 }
 
-bool dataset_bind(dataset *data, const model_form *form)
+static bool find_answers(dataset *data, const char *labels_path, table_options options)
 {
-    const table *inputs = &data->inputs;
+    const table *answers = data->answers = labels_path ? &data->labels_file : &data->inputs;
+    options.use = TABLE_ANSWERS;
+    if (labels_path && !table_open(&data->labels_file, labels_path, &options))
+        return false;
+    if (options.regression ? !answers->target_count : !answers->labels)
+        return fail("%s has no %s; name their column with --label, or their file with --labels",
+                    answers->path, options.regression ? "targets" : "labels");
+    return answers->rows == data->inputs.rows ||
+           fail("%s has %zu rows, but %s has %zu labels", data->inputs.path, data->inputs.rows, answers->path,
+                answers->rows);
+}
+
+static bool use_every_row(dataset *data)
+{
+    if (!(data->used.rows = calloc(data->inputs.rows, sizeof *data->used.rows)))
+        return fail_memory();
+    for (; data->used.count < data->inputs.rows; data->used.count++)
+        data->used.rows[data->used.count] = data->used.count;
+    return true;
+}
+
+bool dataset_open(dataset *data, const arguments *args, data_purpose purpose, const json_t *first,
+                  const json_t *last)
+{
+    const char *const *given = args->text;
+    const json_t *record = json_object_get(first, "data");
+    table_options options = {
+        .use = purpose == DATA_TO_PREDICT || given[OPT_LABELS] ? TABLE_UNLABELLED : TABLE_LABELLED,
+        .label_column = given[OPT_LABEL],
+        .regression = given[OPT_REGRESSION] || json_object_get(record, "target_scaling"),
+        .input = shape_from_json(json_object_get(first, "input")),
+        .classes = json_object_get(last, "classes"),
+        .record = record,
+    };
+    *data = (dataset){0};
+    if (given[OPT_DECIMAL])
+        options.decimal_mark = *given[OPT_DECIMAL];
+    return check_record(record) && open_inputs(&data->inputs, given[OPT_DATA], purpose, &options) &&
+           (purpose == DATA_TO_PREDICT || find_answers(data, given[OPT_LABELS], options)) &&
+           use_every_row(data);
+}
+
+static int compare_rows(const void *a, const void *b)
+{
+    size_t first = *(const size_t *)a, second = *(const size_t *)b;
+    return (first > second) - (first < second);
+}
+
+bool dataset_hold_out(dataset *data, double share)
+{
+    size_t total = data->used.count, held = (size_t)round(fmin(share, 1) * (double)total);
+    if (held == 0 || held >= total)
+        return fail("--holdout %g of %zu rows leaves none to %s", share, total, held ? "train on" : "score");
+    size_t *mixed = calloc(total, sizeof *mixed);
+    if (!mixed)
+        return fail_memory();
+    row_list_shuffle(mixed, &data->used, 0, UINT64_MAX);
+    data->held_out = (row_list){mixed, held};
+    data->used.count = total - held;
+    memcpy(data->used.rows, mixed + held, data->used.count * sizeof *mixed);
+    qsort(data->used.rows, data->used.count, sizeof *mixed, compare_rows);
+    qsort(mixed, held, sizeof *mixed, compare_rows);
+    return true;
+}
+
+static bool check_labels(const table *answers, size_t outputs)
+{
+    if (json_array_size(answers->classes) > outputs)
+        return fail("%s has %zu classes, but the network has only %zu outputs", answers->path,
+                    json_array_size(answers->classes), outputs);
+    for (size_t row = 0; row < answers->rows; row++)
+        if ((size_t)answers->labels[row] >= outputs)
+            return fail("%s: row %zu has the label %d, but the network has only classes 0 to %zu",
+                        answers->path, row, answers->labels[row], outputs - 1);
+    return true;
+}
+
+bool dataset_bind(dataset *data, const model_form *form, const json_t *record)
+{
+    const table *inputs = &data->inputs, *answers = data->answers;
+    data->form = *form;
+    data->target_scaling = json_object_get(record, "target_scaling");
     if (!shapes_agree(&inputs->shape, &form->input))
         return fail("%s has rows of %s, but the network takes %s", inputs->path,
                     shape_format(&inputs->shape).text, shape_format(&form->input).text);
-    for (size_t row = 0; data->labels && row < inputs->rows; row++)
-        if ((size_t)data->labels[row] >= form->classes)
-            return fail("%s: row %zu has the label %d, but the network has only classes 0 to %zu",
-                        data->labels_path, row, data->labels[row], form->classes - 1);
+    if (answers && answers->target_count && answers->target_count != form->outputs)
+        return fail("%s has %zu targets in a row, but the network has %zu outputs", answers->path,
+                    answers->target_count, form->outputs);
+    return !answers || answers->target_count || check_labels(answers, form->outputs);
+}
 
-    data->form = *form;
-    data->request = sealnet_request_new();
-    data->batch_inputs = calloc(form->batch, table_row_bytes(inputs));
-    data->batch_labels = calloc(form->batch, sizeof *data->batch_labels);
-    return (data->request && data->batch_inputs && data->batch_labels) || fail_memory();
+void dataset_close(dataset *data)
+{
+    table_close(&data->inputs);
+    table_close(&data->labels_file);
+    free(data->used.rows);
+    free(data->held_out.rows);
+    *data = (dataset){0};
 }
 
 /* SplitMix64 */
@@ -71,47 +139,25 @@ static uint64_t next_random(uint64_t *state)
     return bits ^ bits >> 31;
 }
 
-bool dataset_shuffle(dataset *data, uint64_t seed, uint64_t epoch)
+void row_list_shuffle(size_t *out, const row_list *list, uint64_t seed, uint64_t epoch)
 {
-    if (!data->order && !(data->order = calloc(data->inputs.rows, sizeof *data->order)))
-        return fail_memory();
     uint64_t state = next_random(&seed) + epoch;
     state = next_random(&state);
-    for (size_t row = 0; row < data->inputs.rows; row++) {
-        size_t place = next_random(&state) % (row + 1);
-        data->order[row] = data->order[place];
-        data->order[place] = row;
+    for (size_t i = 0; i < list->count; i++) {
+        size_t place = next_random(&state) % (i + 1);
+        out[i] = out[place];
+        out[place] = list->rows[i];
     }
-    return true;
 }
 
-size_t dataset_load_batch(dataset *data, size_t first)
+row_shape shape_from_json(const json_t *sizes)
 {
-    const table *inputs = &data->inputs;
-    size_t rows = inputs->rows - first < data->form.batch ? inputs->rows - first : data->form.batch;
-    for (size_t i = 0; i < rows; i++) {
-        size_t row = data->order ? data->order[first + i] : first + i;
-        if (!inputs->read_row(inputs, row, data->batch_inputs + i * table_row_bytes(inputs)))
-            return 0;
-        if (data->labels)
-            data->batch_labels[i] = data->labels[row];
+    row_shape shape = {0};
+    for (; shape.rank < json_array_size(sizes) && shape.rank < TABLE_MAX_RANK; shape.rank++) {
+        json_int_t size = json_integer_value(json_array_get(sizes, shape.rank));
+        if (size < 1 || size > INT32_MAX)
+            return (row_shape){0};
+        shape.sizes[shape.rank] = size;
     }
-    size_t shape[1 + TABLE_MAX_RANK] = {rows};
-    memcpy(shape + 1, data->form.input.sizes, sizeof data->form.input.sizes);
-    sealnet_request_tensor(data->request, "input", inputs->dtype, 1 + data->form.input.rank, shape,
-                           data->batch_inputs);
-    if (data->labels)
-        sealnet_request_labels(data->request, data->batch_labels, rows);
-    return rows;
-}
-
-void dataset_close(dataset *data)
-{
-    table_close(&data->inputs);
-    sealnet_request_free(data->request);
-    free(data->labels);
-    free(data->order);
-    free(data->batch_inputs);
-    free(data->batch_labels);
-    *data = (dataset){0};
+    return shape;
 }

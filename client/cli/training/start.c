@@ -1,0 +1,200 @@
+/* Opens the model and the data of a run. */
+#include <sodium.h>
+
+#include "client/cli/files.h"
+#include "client/cli/interrupt.h"
+#include "client/cli/report.h"
+#include "client/cli/training/training.h"
+
+uint64_t training_length(const training *run, size_t batch_rows)
+{
+    if (!run->args->text[OPT_EPOCHS] && run->model.cfg_max_batches)
+        return run->model.cfg_max_batches;
+    return run->args->number[OPT_EPOCHS] * batches_in(run->data.used.count, batch_rows);
+}
+
+/* `network` is the one with a seed, if any; `earlier` is the record of the run that is resumed. */
+static void choose_order(training *run, const json_t *network, const json_t *earlier)
+{
+    const json_t *known = json_object_get(earlier, "order");
+    if (!json_is_integer(known))
+        known = json_object_get(network, "seed");
+    run->shuffled = !run->args->text[OPT_NO_SHUFFLE] && !json_is_false(json_object_get(earlier, "shuffled"));
+    run->has_own_seed = run->args->text[OPT_SEED] || json_is_integer(known);
+    run->seed = run->args->text[OPT_SEED] ? run->args->number[OPT_SEED] : json_integer_value(known);
+    if (!run->has_own_seed)
+        run->seed = randombytes_random();
+    if (earlier && run->shuffled && !run->has_own_seed)
+        note("the model keeps its seed secret, so the rows come in a new order; give the same --seed for the "
+             "old one");
+}
+
+static bool choose_rows(training *run, const json_t *network, const json_t *earlier)
+{
+    double before = json_number_value(json_object_get(earlier, "holdout"));
+    size_t rows = json_integer_value(json_object_get(earlier, "rows"));
+    if (earlier && rows != run->data.inputs.rows)
+        return fail("%s was trained on %zu rows, but %s has %zu; --model trains it further on other data",
+                    run->source, rows, run->data.inputs.path, run->data.inputs.rows);
+    run->holdout = run->args->text[OPT_HOLDOUT] ? run->args->holdout : before;
+    if (earlier && run->holdout != before)
+        return fail("%s was trained with a held-out share of %g, which --resume keeps", run->source, before);
+    choose_order(run, network, earlier);
+    return !(run->holdout > 0) || dataset_hold_out(&run->data, run->holdout);
+}
+
+/* --policy, or else `fallback`, with the user among its recipients unless they opt out. *out is new. */
+static bool choose_policy(training *run, json_t **out, json_t *fallback)
+{
+    const char *const *given = run->args->text;
+    json_t *policy =
+        given[OPT_POLICY] ? read_spec(given[OPT_POLICY], "policy", "profile") : json_incref(fallback);
+    if (given[OPT_POLICY] && !policy)
+        return false;
+    if (given[OPT_NO_OWNER]) {
+        *out = policy;
+        return true;
+    }
+    bool ok = owner_key_obtain(&run->key, given[OPT_OWNER]) &&
+              ((*out = policy_with_recipient(policy, run->key.recipient, true)) || fail_memory());
+    json_decref(policy);
+    return ok;
+}
+
+static bool start_from_network(training *run)
+{
+    network_file *file = &run->file;
+    json_t *policy = NULL;
+    if (!network_file_read(file, run->args->text[OPT_NETWORK]) ||
+        !dataset_open(&run->data, run->args, DATA_TO_TRAIN, file->network, file->network) ||
+        !choose_rows(run, file->network, NULL) || !training_complete_network(run) ||
+        !choose_policy(run, &policy, json_object_get(file->body, "policy")))
+        return false;
+    if (policy && json_object_set_new(file->body, "policy", policy) != 0)
+        return fail_memory();
+    return remote_create(&run->model.parts[PART_SEALED], file);
+}
+
+static bool start_from_cfg(training *run)
+{
+    json_t *policy = NULL;
+    bool ok = choose_policy(run, &policy, NULL) && chain_from_cfg(&run->model, run->args, policy, true) &&
+              chain_open_data(&run->model, &run->data, run->args, DATA_TO_TRAIN) &&
+              choose_rows(run, NULL, NULL) && training_complete_chain(run);
+    json_decref(policy);
+    return ok;
+}
+
+/* What the user calls the model that is trained further. */
+static const char *source_name(const training *run)
+{
+    return run->source ? run->source : run->args->text[OPT_SESSION];
+}
+
+/* No caller can add an owner to a sealed model, so one who asks to be its owner must be so already. */
+static bool check_owners(training *run)
+{
+    const char *const *given = run->args->text;
+    const json_t *policy = json_object_get(run->model.parts[PART_SEALED].description, "policy");
+    if (given[OPT_OWNER])
+        return owner_key_read(&run->key, given[OPT_OWNER]) &&
+               (policy_lists_recipient(policy, run->key.recipient) ||
+                fail("%s is not sealed to %s, and only its owners can add one", source_name(run),
+                     given[OPT_OWNER]));
+    if (run->out && !given[OPT_NO_OWNER] && !json_array_size(json_object_get(policy, "recipients")))
+        note("warning: %s has no owner, so only this daemon will open the result", source_name(run));
+    return true;
+}
+
+static bool open_file(training *run)
+{
+    model_file file;
+    json_t *policy = NULL;
+    bool ok = model_file_read(&file, run->source) &&
+              (!file.is_sealed || !run->args->text[OPT_POLICY] ||
+               fail("%s is sealed with its policy, which only 'sealnet seal' changes", run->source)) &&
+              (file.is_sealed || choose_policy(run, &policy, NULL)) &&
+              chain_load(&run->model, run->args, &file, policy) && (!file.is_sealed || check_owners(run));
+    json_decref(policy);
+    model_file_free(&file);
+    return ok;
+}
+
+/* Only a trial shows whether the token may save, and it must come before any row is spent. */
+static bool check_may_save(const remote *daemon)
+{
+    sealnet_status status = sealnet_save_model(daemon->session, NULL);
+    return remote_ok(daemon, status,
+                     status == SEALNET_FORBIDDEN ? "this token may not save, so leave out --out"
+                                                 : "cannot seal the model");
+}
+
+static bool open_session(training *run)
+{
+    if (run->args->text[OPT_POLICY])
+        return fail("a session keeps the policy that it was created with, so leave out --policy");
+    interrupt_defer();
+    return remote_attach(&run->model.parts[PART_SEALED], run->args->text[OPT_SESSION]) &&
+           (!run->out || check_may_save(&run->model.parts[PART_SEALED])) && check_owners(run);
+}
+
+static bool start_from_existing(training *run)
+{
+    const chain *model = &run->model;
+    if (run->args->text[OPT_STANDARDIZE])
+        return fail("--standardize is for a new network; %s keeps the scaling that it has", source_name(run));
+    if (!(run->source ? open_file(run) : open_session(run)) ||
+        !chain_open_data(model, &run->data, run->args, DATA_TO_TRAIN))
+        return false;
+    if (!run->args->text[OPT_RESUME])
+        return choose_rows(run, NULL, NULL);
+    return choose_rows(run, chain_field(model, model->first, "network"),
+                       json_object_get(chain_record(model), "run"));
+}
+
+static bool open_model_and_data(training *run)
+{
+    if (run->args->text[OPT_NETWORK])
+        return start_from_network(run);
+    return run->args->text[OPT_CFG] ? start_from_cfg(run) : start_from_existing(run);
+}
+
+static bool check_outputs(const training *run)
+{
+    const char *const *given = run->args->text;
+    const char *plot_path = given[OPT_PLOT];
+    /* The model, but not the plot, may replace the last of these. */
+    const char *inputs[] = {given[OPT_NETWORK], given[OPT_CFG], given[OPT_WEIGHTS], given[OPT_DATA],
+                            given[OPT_LABELS],  run->key.path,  run->source};
+    size_t count = sizeof inputs / sizeof *inputs;
+    for (int part = run->model.first; run->out && part <= run->model.last; part++) {
+        char path[PATH_MAX + 16];
+        snprintf(path, sizeof path, "%s%s", run->out, chain_suffix(part));
+        if (plot_path && (strcmp(plot_path, path) == 0 || is_same_file(plot_path, path)))
+            return fail("--plot and --out both name %s", path);
+        if (!output_check(path, inputs, count - 1))
+            return false;
+    }
+    return !plot_path || output_check(plot_path, inputs, count);
+}
+
+static bool check_regression(const training *run)
+{
+    bool is_new = run->args->text[OPT_NETWORK] || run->args->text[OPT_CFG];
+    return !is_new || !run->data.answers->target_count || chain_shows_scores(&run->model, run->model.last) ||
+           fail("this policy shows only labels, so the model's numbers could never be read; give "
+                "--policy '{\"output\": \"scores\"}'");
+}
+
+/* The outputs are checked twice, since the default key and the model's parts are known only afterwards. */
+bool training_start(training *run)
+{
+    const char *const *given = run->args->text;
+    if (given[OPT_OWNER] && given[OPT_NO_OWNER])
+        return fail("--owner and --no-owner exclude each other");
+    run->source = given[OPT_RESUME] ? given[OPT_RESUME] : given[OPT_MODEL];
+    run->out = given[OPT_OUT] ? given[OPT_OUT] : given[OPT_RESUME];
+    owner_key_locate(&run->key, given[OPT_OWNER]);
+    return chain_connect(&run->model, run->args) && check_outputs(run) && open_model_and_data(run) &&
+           chain_bind(&run->model, &run->data, DATA_TO_TRAIN) && check_regression(run) && check_outputs(run);
+}
