@@ -268,8 +268,8 @@ sn_status sn_darknet_read_weights(sn_model *model, const sn_darknet_layout *layo
     sn_status status = every_tensor ? check_layers(model, error) : sn_fail_memory(error);
 
     if (status == SN_OK && (status = find_own_floats(&job, file, error)) == SN_OK &&
-        (status = for_each_piece(&job, check_piece, error)) == SN_OK &&
         (status = prepare(model, error)) == SN_OK &&
+        (status = for_each_piece(&job, check_piece, error)) == SN_OK &&
         (status = for_each_piece(&job, import_piece, error)) == SN_OK) {
         json_decref(model->given);
         model->given = json_incref(every_tensor);
