@@ -41,7 +41,7 @@ static void a_broken_network_is_refused_by_line_and_cause(void **state)
         /* a sed script, the place, the cause */
         {"s/\"softmax\"}/&,/", "edited.json:11:", "not valid JSON"},
         {"s/\"batch\": 16/&, \"batch\": 8/", "edited.json:4:", "duplicate"},
-        {"s/adam/ad\\xe1m/", "edited.json:5:", "not UTF-8"},
+        {"s/adam/\\xc3\\xa1d\\xe1m/", "edited.json:5:", "not UTF-8"},
         {"s/adam/ad\\x00m/", "edited.json:5:", "not UTF-8"},
         {"s/softmax/sofmax/", "edited.json:10:", "layers[1].type"},
         {"s/\"outputs\": 4/&, \"colour\": 1/", "edited.json:9:", "colour"},
@@ -107,7 +107,7 @@ static void broken_data_is_refused_before_training(void **state)
         {"printf '\\0\\0\\10\\0'", "1 to 8 dimensions, not 0"},
         {"printf '\\0\\0\\10\\1\\0\\0\\0\\0'", "holds no rows"},
         {"printf '\\0\\0\\10\\1\\377\\377\\377\\377'", "promises 4294967295 bytes of values, and 0 follow"},
-        {"printf '\\0\\0\\16\\3'; printf '\\377%.0s' {1..12}", "limit of 16 GiB"},
+        {"printf '\\0\\0\\16\\3'; printf '\\377%.0s' {1..12}", "more values than a file can hold"},
         {"cat y.idx", "bad has rows of [1], but the network takes [1, 2, 2]"},
         {"cat " FASHION "images-idx3-ubyte.gz", "bad has 10000 rows, but y.idx has 100 labels"},
     };
@@ -117,8 +117,8 @@ static void broken_data_is_refused_before_training(void **state)
                        cases[i][1]);
     }
     write_idx("bad", 0x0E, 2, (uint32_t[]){2, 1}, (double[]){0, 1e39});
-    expect_refusal("sealnet predict --model net.json --data bad", "bad: row 1 holds NaN, infinity or");
-    expect_refusal("sealnet predict --model net.json --data .", "cannot read .: Is a directory");
+    expect_refusal("sealnet train --network net.json --data bad --out refused",
+                   "bad: row 1 holds NaN, infinity or");
     expect_refusal("sealnet predict --model net.json --data x.idx",
                    "net.json: this is JSON, not a saved model");
     expect_refusal("iconv -t UTF-16 net.json >wide; sealnet predict --model wide --data x.idx",

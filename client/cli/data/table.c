@@ -1,12 +1,17 @@
 #include "client/cli/data/table.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "client/cli/data/reader.h"
 #include "client/cli/report.h"
 
-static const data_reader *const readers[] = {&idx_reader, NULL};
+static const data_reader *const readers[] = {&folder_reader,      &image_reader,   &idx_reader, &npy_reader,
+                                             &safetensors_reader, &darknet_reader, &csv_reader, NULL};
 
 enum { INFLATE_BUFFER = 128 << 10 };
 
@@ -30,34 +35,54 @@ bool data_source_read(data_source *source, void *out, size_t size, size_t *got)
     return true;
 }
 
-static bool read_by_format(table *out, data_source *source)
+/* Mistakes that are worth naming. */
+static const char *hint_for(const data_source *source)
 {
-    uint8_t head[sizeof source->head];
-    size_t size;
-    char names[128] = "";
+    if (memcmp(source->head, "PK\3\4", 4) == 0)
+        return "; it is a zip archive: save a workbook as CSV, and unpack .npz or .zip";
+    if (memcmp(source->head, "\xD0\xCF\x11\xE0", 4) == 0)
+        return "; save a workbook as CSV";
+    return "";
+}
 
-    if (!data_source_read(source, head, sizeof head, &size))
-        return false;
-    if (!size)
-        return fail("%s is empty", source->path);
-    memcpy(source->head, head, source->head_size = size);
+static bool read_by_format(table *out, data_source *source, const table_options *options)
+{
+    char names[256] = "";
     for (const data_reader *const *reader = readers; *reader; reader++) {
         if ((*reader)->recognises(source))
-            return (*reader)->open(out, source);
+            return (*reader)->open(out, source, options);
         snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", *names ? ", " : "",
                  (*reader)->name);
     }
-    return fail("%s is not in a data format that sealnet reads (%s)", source->path, names);
+    return fail("%s is not in a data format that sealnet reads (%s)%s", source->path, names,
+                hint_for(source));
 }
 
-bool table_open(table *out, const char *path)
+static bool read_head(data_source *source)
 {
+    uint8_t head[sizeof source->head];
+    size_t size;
+    gzbuffer(source->stream, INFLATE_BUFFER);
+    if (!data_source_read(source, head, sizeof head, &size))
+        return false;
+    memcpy(source->head, head, source->head_size = size);
+    return size || fail("%s is empty", source->path);
+}
+
+bool table_open(table *out, const char *path, const table_options *options)
+{
+    struct stat status;
     *out = (table){.path = path};
-    data_source source = {.path = path, .stream = gzopen(path, "rbe")};
-    if (!source.stream)
+    data_source source = {.path = path, .is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode)};
+    if (source.is_folder)
+        return read_by_format(out, &source, options);
+    if ((source.descriptor = open(path, O_RDONLY | O_CLOEXEC)) < 0)
         return fail("cannot read %s: %s", path, strerror(errno));
-    gzbuffer(source.stream, INFLATE_BUFFER);
-    bool ok = read_by_format(out, &source);
+    if (!(source.stream = gzdopen(source.descriptor, "rb"))) {
+        close(source.descriptor);
+        return fail_memory();
+    }
+    bool ok = read_head(&source) && read_by_format(out, &source, options);
     gzclose(source.stream);
     return ok;
 }
@@ -66,6 +91,9 @@ void table_close(table *self)
 {
     if (self->close)
         self->close(self);
+    free(self->labels);
+    json_decref(self->classes);
+    json_decref(self->record);
     *self = (table){0};
 }
 
