@@ -88,8 +88,13 @@ static bool open_to_run(chain *model, const arguments *args)
 
 bool chain_open_data(const chain *model, dataset *data, const arguments *args, data_purpose purpose)
 {
-    return dataset_open(data, args, purpose, chain_field(model, model->first, "network"),
-                        chain_field(model, model->last, "network"));
+    const json_t *last = chain_field(model, model->last, "network");
+    if (!dataset_open(data, args, purpose, chain_field(model, model->first, "network"), last))
+        return false;
+    if (data->answers && data->answers->classes && !json_object_get(last, "classes") && !args->text[OPT_CFG])
+        note("warning: the model has no class names, so %s alone decides each name's number",
+             data->answers->path);
+    return true;
 }
 
 bool chain_open_with_data(chain *model, dataset *data, const arguments *args, data_purpose purpose)
