@@ -72,6 +72,7 @@ static void a_broken_table_is_refused_by_line_and_cause(void **state)
         {"7s/iris/2.5/", "--regression"},
         {"s/,/;/g; s/1.5/1.500/",
          "bad:2: column 1 (a): \"1.500\" may have a decimal mark or a thousands mark"},
+        {"7s/iris/ir\\x00is/", "bad:7: this is not UTF-8 text"},
         {"1s/b/a/", "two columns are named \"a\""},
         {"$a1,1,1,1,Total", "bad:34: this last row looks like a total"},
         {"2,$d", "no rows below this header"},
@@ -81,6 +82,15 @@ static void a_broken_table_is_refused_by_line_and_cause(void **state)
         run("sed '%s' t.csv >bad", cases[i][0]);
         expect_refusal(TRAIN_TABLE "--data bad --out refused", cases[i][1]);
     }
+}
+
+/* Several MiB, so that quotes, characters and line ends fall across the pieces in which it is read. */
+static void lines_are_counted_through_a_long_file(void **state)
+{
+    (void)state;
+    run("awk 'BEGIN { print \"a,b,c,d,kind\"; for (i = 0; i < 150000; i++) print i \",0,0,0,\\\"é\\né\\\"\"; "
+        "print \"0,x,0,0,y\" }' | sed 's/$/\\r/' >bad");
+    expect_refusal(TRAIN_TABLE "--data bad --out refused", "bad:300002: column 2 (b)");
 }
 
 static void each_format_gives_its_values(void **state)
@@ -113,6 +123,7 @@ int main(void)
         cmocka_unit_test(a_table_reads_alike_however_it_is_saved),
         cmocka_unit_test(columns_are_found_by_name_when_predicting),
         cmocka_unit_test(a_broken_table_is_refused_by_line_and_cause),
+        cmocka_unit_test(lines_are_counted_through_a_long_file),
         cmocka_unit_test(each_format_gives_its_values),
     };
     return cmocka_run_group_tests(tests, shell_setup, test_daemon_teardown);

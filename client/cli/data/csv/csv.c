@@ -9,6 +9,8 @@
 #include "client/cli/data/store.h"
 #include "client/cli/report.h"
 
+enum { TELLING_BYTES = 16 };
+
 typedef struct {
     csv_scanner scanner;
     csv_columns columns;
@@ -211,7 +213,9 @@ static bool open_file(table *out, data_source *source, const table_options *opti
 static bool recognises(const data_source *source)
 {
     bool is_json = source->head[0] == '{';
-    return !is_json && looks_like_text((sn_bytes){source->head, source->head_size});
+    /* A stray NUL further on is then reported by its line. */
+    size_t size = source->head_size < TELLING_BYTES ? source->head_size : TELLING_BYTES;
+    return !is_json && looks_like_text((sn_bytes){source->head, size});
 }
 
 const data_reader csv_reader = {"CSV", recognises, open_file};
