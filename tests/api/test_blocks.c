@@ -86,12 +86,11 @@ static void blocks_survive_saving_and_a_restart(void **state)
 
 static void shaping_layers_survive_saving_and_a_restart(void **state)
 {
-    const char *layers = DECONV ", {'type': 'crop', 'size': 3, 'padding': [1, 0], 'flip': true, 'rescale': "
-                                "true}, " CONCAT("-1, 0") ", {'type': 'groupnorm', 'groups': 2, 'eps': "
-                                                          "0.5}, " ELEMENTWISE(
-                                                              "mul", "2") ", " DENSE
-                                                                          ", {'type': 'add', 'from': 0, "
-                                                                          "'partial': true}, " SOFTMAX;
+    const char *layers = DECONV
+        ", {'type': 'crop', 'size': 3, 'padding': [1, 0], 'flip': true, 'rescale': "
+        "true}, " CONCAT("-1, 0") ", {'type': 'groupnorm', 'groups': 2, 'eps': "
+                                  "0.5}, " ELEMENTWISE("mul", "2") ", " DENSE ", {'type': 'add', 'from': 0, "
+                                                                   "'partial': true}, " SOFTMAX;
     sealnet_session *session = with_layers("'open'", layers), *twin = with_layers("'open'", layers);
 
     (void)state;
