@@ -113,6 +113,15 @@ static void data_that_does_not_fit_is_refused(void **state)
                    "emu");
 }
 
+static void a_stray_label_is_traced_to_the_table(void **state)
+{
+    (void)state;
+    run("sed '2s/cat/cta/' pets.csv >stray.csv\n"
+        "if sealnet train --network pets.json --data stray.csv --label kind --out no.age 2>said; then exit "
+        "1; fi\n"
+        "grep 'the classes come from stray.csv: .*cta' said");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -122,6 +131,7 @@ int main(void)
         cmocka_unit_test(a_resumed_run_equals_an_unbroken_one),
         cmocka_unit_test(a_hidden_seed_stays_out_of_the_record),
         cmocka_unit_test(the_confusion_matrix_spends_each_row_once),
+        cmocka_unit_test(a_stray_label_is_traced_to_the_table),
         cmocka_unit_test(data_that_does_not_fit_is_refused),
     };
     return cmocka_run_group_tests(tests, setup, test_daemon_teardown);

@@ -104,6 +104,16 @@ static void what_cannot_work_is_refused_with_the_remedy(void **state)
     expect_refusal("sealnet predict --model whole.age --partition 1:1 --data x.idx", "go with --cfg");
 }
 
+static void every_command_warns_of_a_misspelt_key(void **state)
+{
+    (void)state;
+    run("sed s/activation=linear/activaton=linear/ net.cfg >typo.cfg\n"
+        "typo() { sealnet \"$@\" --cfg typo.cfg --weights net.weights 2>said; test $(grep -c activaton said) "
+        "= 1; }\n"
+        "typo predict --data x.idx; typo evaluate" SAMPLE_DATA "--partition 1:1 --policy split\n"
+        "typo train --out typo.age" SAMPLE_DATA);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -111,6 +121,7 @@ int main(void)
         cmocka_unit_test(subdivisions_make_the_same_updates),
         cmocka_unit_test(a_split_model_is_saved_sealed_and_stays_together),
         cmocka_unit_test(a_data_file_gives_each_command_its_list_and_names),
+        cmocka_unit_test(every_command_warns_of_a_misspelt_key),
         cmocka_unit_test(what_cannot_work_is_refused_with_the_remedy),
     };
     return cmocka_run_group_tests(tests, setup, test_daemon_teardown);

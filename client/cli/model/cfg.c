@@ -87,13 +87,13 @@ static bool ends_in_cost(const chain *model, int part)
 }
 
 /* A softmax and its cost are one loss, so the daemon gives the cost to the range that has the softmax. */
-static bool build_parts(builder *job, const json_t *policy, bool warn)
+static bool build_parts(builder *job, const json_t *policy)
 {
     chain *model = job->model;
     int64_t first = job->args->partition[0], last = job->args->partition[1];
     json_t *range =
         job->args->text[OPT_PARTITION] ? json_pack("[II]", (json_int_t)first, (json_int_t)last) : NULL;
-    if (!build_part(job, &model->parts[PART_SEALED], range, policy, warn) ||
+    if (!build_part(job, &model->parts[PART_SEALED], range, policy, true) ||
         (first > 0 && !build_open_part(job, PART_BEFORE, 0, first - 1)))
         return false;
     if (ends_in_cost(model, PART_BEFORE))
@@ -103,14 +103,14 @@ static bool build_parts(builder *job, const json_t *policy, bool warn)
     return !has_rest || build_open_part(job, PART_AFTER, last + 1, job->layers - 1);
 }
 
-bool chain_from_cfg(chain *model, const arguments *args, const json_t *policy, bool for_training)
+bool chain_from_cfg(chain *model, const arguments *args, const json_t *policy)
 {
     builder job = {.model = model, .args = args};
     bool ok =
         read_text_file(&job.cfg, args->text[OPT_CFG], SN_MAX_CONTROL_BODY) &&
         (!args->text[OPT_WEIGHTS] || read_file(&job.weights, args->text[OPT_WEIGHTS], SN_MAX_MODEL_BODY));
     sn_buffer_append(&job.cfg, "", 1);
-    ok = ok && (!job.cfg.failed || fail_memory()) && build_parts(&job, policy, for_training);
+    ok = ok && (!job.cfg.failed || fail_memory()) && build_parts(&job, policy);
     if (ok) {
         model->cfg_subdivisions = net_number((const char *)job.cfg.data, "subdivisions");
         model->cfg_max_batches = net_number((const char *)job.cfg.data, "max_batches");

@@ -1,5 +1,7 @@
 /* Opens the model and the data of a run. */
 #include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "client/cli/files.h"
 #include "client/cli/interrupt.h"
@@ -61,6 +63,18 @@ static bool choose_policy(training *run, json_t **out, json_t *fallback)
     return ok;
 }
 
+/* The daemon blames the network for too many classes, but the likelier cause is a stray label. */
+static bool explain_refusal(const training *run)
+{
+    const char *reason = sealnet_error_message(run->model.parts[PART_SEALED].client);
+    json_t *classes = run->data.answers->classes;
+    char *names = classes && strstr(reason, "classes") ? dump_json(classes) : NULL;
+    if (names)
+        note("the classes come from %s: %s", run->data.answers->path, names);
+    free(names);
+    return false;
+}
+
 static bool start_from_network(training *run)
 {
     network_file *file = &run->file;
@@ -72,15 +86,15 @@ static bool start_from_network(training *run)
         return false;
     if (policy && json_object_set_new(file->body, "policy", policy) != 0)
         return fail_memory();
-    return remote_create(&run->model.parts[PART_SEALED], file);
+    return remote_create(&run->model.parts[PART_SEALED], file) || explain_refusal(run);
 }
 
 static bool start_from_cfg(training *run)
 {
     json_t *policy = NULL;
-    bool ok = choose_policy(run, &policy, NULL) && chain_from_cfg(&run->model, run->args, policy, true) &&
+    bool ok = choose_policy(run, &policy, NULL) && chain_from_cfg(&run->model, run->args, policy) &&
               chain_open_data(&run->model, &run->data, run->args, DATA_TO_TRAIN) &&
-              choose_rows(run, NULL, NULL) && training_complete_chain(run);
+              choose_rows(run, NULL, NULL) && (training_complete_chain(run) || explain_refusal(run));
     json_decref(policy);
     return ok;
 }
