@@ -45,6 +45,10 @@ static void names_and_scaling_travel_in_the_model(void **state)
 static void a_regression_answers_in_the_targets_units(void **state)
 {
     (void)state;
+    expect_refusal(
+        "jq '.layers[0].activation = \"relu\"' line.json >bent.json; sealnet train --network bent.json "
+        "--data prices.csv --label price --regression --policy open --out refused",
+        "ends in relu");
     expect_refusal(TRAIN_PRICES "--out refused", "--policy '{\"output\": \"scores\"}'");
     run(TRAIN_PRICES "--policy '{\"output\": \"scores\"}' --epochs 20 --out r.age\n"
                      "printf 'area\\n100\\n' >one.csv\n"

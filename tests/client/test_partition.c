@@ -71,6 +71,18 @@ static void a_split_model_is_saved_sealed_and_stays_together(void **state)
                    "needs a.age.before beside it");
 }
 
+static void the_open_parts_do_not_tell_the_sealed_ranges_seed(void **state)
+{
+    (void)state;
+    run(HELPERS
+        "for name in a b; do sealnet train --cfg net.cfg --partition 1:1 --policy split --seed 987654321"
+        " --out $name.age" SAMPLE_DATA "; done\n"
+        "for part in before after; do\n"
+        "  id=$(load a.age.$part); api /$id >shown.json; api /$id -X DELETE\n"
+        "  jq -e '.network.seed and (tostring | test(\"987654321\") | not)' shown.json\n"
+        "  weights a.age.$part >a.json; weights b.age.$part >b.json; cmp a.json b.json; done");
+}
+
 static void a_data_file_gives_each_command_its_list_and_names(void **state)
 {
     (void)state;
@@ -120,6 +132,7 @@ int main(void)
         cmocka_unit_test(every_partition_equals_the_whole_network),
         cmocka_unit_test(subdivisions_make_the_same_updates),
         cmocka_unit_test(a_split_model_is_saved_sealed_and_stays_together),
+        cmocka_unit_test(the_open_parts_do_not_tell_the_sealed_ranges_seed),
         cmocka_unit_test(a_data_file_gives_each_command_its_list_and_names),
         cmocka_unit_test(every_command_warns_of_a_misspelt_key),
         cmocka_unit_test(what_cannot_work_is_refused_with_the_remedy),

@@ -1,4 +1,5 @@
 /* A chain from darknet's files, cut where DarkneTZ would cut it. */
+#include <sodium.h>
 #include <stdlib.h>
 
 #include "client/cli/files.h"
@@ -40,13 +41,22 @@ typedef struct {
     int64_t layers; /* in the whole cfg */
 } builder;
 
+/* An open part shows its seed to every caller, and --seed gives the sealed range's initial weights. */
+static json_int_t seed_of(const builder *job, const remote *daemon)
+{
+    uint64_t given[] = {job->args->number[OPT_SEED], daemon == &job->model->parts[PART_AFTER]}, hash[2];
+    if (daemon == &job->model->parts[PART_SEALED])
+        return (json_int_t)given[0];
+    crypto_generichash((uint8_t *)hash, sizeof hash, (const uint8_t *)given, sizeof given, NULL, 0);
+    return (uint32_t)hash[0];
+}
+
 /* Takes `range`, which is NULL for every layer. */
 static bool build_part(builder *job, remote *daemon, json_t *range, const json_t *policy, bool warn)
 {
     const char *const *given = job->args->text;
     sealnet_reply *reply = NULL;
-    json_t *network =
-        given[OPT_SEED] ? json_pack("{sI}", "seed", (json_int_t)job->args->number[OPT_SEED]) : NULL;
+    json_t *network = given[OPT_SEED] ? json_pack("{sI}", "seed", seed_of(job, daemon)) : NULL;
     network_file file = {.path = given[OPT_CFG],
                          .body = json_pack("{ss# so* so* sO*}", "cfg", (const char *)job->cfg.data,
                                            (int)job->cfg.size - 1, "range", range, "network", network,

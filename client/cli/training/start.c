@@ -162,7 +162,7 @@ static bool start_from_existing(training *run)
         return false;
     if (!run->args->text[OPT_RESUME])
         return choose_rows(run, NULL, NULL);
-    return choose_rows(run, chain_field(model, model->first, "network"),
+    return choose_rows(run, chain_field(model, PART_SEALED, "network"),
                        json_object_get(chain_record(model), "run"));
 }
 
@@ -192,10 +192,31 @@ static bool check_outputs(const training *run)
     return !plot_path || output_check(plot_path, inputs, count);
 }
 
+/* The softmax or activation that the output passes last, or NULL if there is none. */
+static const char *closing_function(const json_t *layers)
+{
+    for (size_t i = json_array_size(layers); i--;) {
+        const char *type = "", *activation = "linear";
+        json_unpack(json_array_get(layers, i), "{ss s?s}", "type", &type, "activation", &activation);
+        if (strcmp(type, "softmax") == 0)
+            return type;
+        if (strcmp(type, "cost") != 0)
+            return strcmp(activation, "linear") == 0 ? NULL : activation;
+    }
+    return NULL;
+}
+
 static bool check_regression(const training *run)
 {
     bool is_new = run->args->text[OPT_NETWORK] || run->args->text[OPT_CFG];
-    return !is_new || !run->data.answers->target_count || chain_shows_scores(&run->model, run->model.last) ||
+    if (!is_new || !run->data.answers->target_count)
+        return true;
+    const char *function = closing_function(chain_field(&run->model, run->model.last, "layers"));
+    if (function)
+        return fail("the network ends in %s, but a regression's targets are standardised, so they take any "
+                    "value around 0; end it in a linear layer and a cost",
+                    function);
+    return chain_shows_scores(&run->model, run->model.last) ||
            fail("this policy shows only labels, so the model's numbers could never be read; give "
                 "--policy '{\"output\": \"scores\"}'");
 }
