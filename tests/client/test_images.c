@@ -350,6 +350,30 @@ static void a_broken_darknet_job_is_refused_by_file_and_line(void **state)
     }
 }
 
+/* The files sort as 1, 10, 2. Each has one bright pixel, whose place a lone dropout layer gives as its class.
+ */
+static void a_table_labels_images_by_their_names(void **state)
+{
+    (void)state;
+    run(HELPERS
+        "mkdir scans; api '' -d '{\"policy\": \"open\", \"network\": {\"input\": [1, 1, 3]}, \"layers\": "
+        "[{\"type\": \"dropout\"}, {\"type\": \"softmax\"}]}' | jq -r .id >id");
+    write_png("scans/1.png", (picture){3, 1, .samples = BYTES(255, 0, 0)});
+    write_png("scans/2.png", (picture){3, 1, .samples = BYTES(0, 255, 0)});
+    write_png("scans/10.png", (picture){3, 1, .samples = BYTES(0, 0, 255)});
+    static const char *const tables[] = {
+        "file,label 1.png,0 2.png,1 10.png,2", "id,label 10,2 2,1 1,0 11,0",
+        "by,label,path me,0,./scans/1.png me,1,scans/2.png me,2,scans/10.png", "label 0 2 1"};
+#define EVALUATE_SCANS " >l.csv; sealnet evaluate --session $(<id) --data scans --labels l.csv --json"
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        run("printf '%%s\\n' %s" EVALUATE_SCANS " | jq -e '.correct == 3'", tables[i]);
+    assert_contains(expect_exit(1, "printf '%%s\\n' id,label 1,0 2,1 3,2" EVALUATE_SCANS)->err,
+                    "no row that names scans/10.png");
+    assert_contains(expect_exit(1, "printf '%%s\\n' id,label 1,0 1,1 2,2" EVALUATE_SCANS)->err,
+                    "l.csv:3: column 1 (id): \"1\" names the same image");
+    run("sealnet sessions delete $(<id)");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -362,6 +386,7 @@ int main(void)
         cmocka_unit_test(padding_passes_but_damage_and_vast_sizes_do_not),
         cmocka_unit_test(folders_are_classes_and_strays_are_skipped),
         cmocka_unit_test(numbers_sort_by_value_and_the_wrong_folder_is_refused),
+        cmocka_unit_test(a_table_labels_images_by_their_names),
         cmocka_unit_test_setup(a_darknet_job_reads_alike_however_it_is_saved, make_job),
         cmocka_unit_test_setup(a_broken_darknet_job_is_refused_by_file_and_line, make_job),
     };

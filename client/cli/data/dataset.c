@@ -28,15 +28,51 @@ static bool open_inputs(table *out, const char *path, data_purpose purpose, cons
     return ok;
 }
 
+/* Takes out the row that names the longest end of `path`, with or without its extension. */
+static bool take_row_naming(size_t *out, json_t *rows, const char *path)
+{
+    for (const char *name = path; name; name = strchr(name, '/') ? strchr(name, '/') + 1 : NULL) {
+        const char *dot = strrchr(name, '.');
+        size_t length = dot && !json_object_get(rows, name) ? (size_t)(dot - name) : strlen(name);
+        const json_t *row = json_object_getn(rows, name, length);
+        if (row) {
+            *out = (size_t)json_integer_value(row);
+            return json_object_deln(rows, name, length) == 0;
+        }
+    }
+    return false;
+}
+
+static bool match_images(dataset *data)
+{
+    const table *images = &data->inputs, *answers = &data->labels_file;
+    if (!(data->answer_rows = calloc(images->rows, sizeof *data->answer_rows)))
+        return fail_memory();
+    for (size_t row = 0; row < images->rows; row++)
+        if (!take_row_naming(&data->answer_rows[row], answers->row_of_image, images->row_name(images, row)))
+            return fail("%s has no row that names %s; add one, or remove all but the labels' column to take "
+                        "the rows in the images' order",
+                        answers->path, images->row_name(images, row));
+    return true;
+}
+
+size_t dataset_answer_row(const dataset *data, size_t row)
+{
+    return data->answer_rows ? data->answer_rows[row] : row;
+}
+
 static bool find_answers(dataset *data, const char *labels_path, table_options options)
 {
     const table *answers = data->answers = labels_path ? &data->labels_file : &data->inputs;
     options.use = TABLE_ANSWERS;
+    options.answers_images = data->inputs.row_name != NULL;
     if (labels_path && !table_open(&data->labels_file, labels_path, &options))
         return false;
     if (options.regression ? !answers->target_count : !answers->labels)
         return fail("%s has no %s; name their column with --label, or their file with --labels",
                     answers->path, options.regression ? "targets" : "labels");
+    if (options.answers_images && answers->row_of_image)
+        return match_images(data);
     return answers->rows == data->inputs.rows ||
            fail("%s has %zu rows, but %s has %zu labels", data->inputs.path, data->inputs.rows, answers->path,
                 answers->rows);
@@ -125,6 +161,7 @@ void dataset_close(dataset *data)
 {
     table_close(&data->inputs);
     table_close(&data->labels_file);
+    free(data->answer_rows);
     free(data->used.rows);
     free(data->held_out.rows);
     *data = (dataset){0};

@@ -24,6 +24,7 @@ typedef enum { DATA_TO_TRAIN, DATA_TO_EVALUATE, DATA_TO_PREDICT } data_purpose;
 typedef struct {
     table inputs, labels_file;
     const table *answers; /* whichever of the two has the labels or targets; NULL to predict */
+    size_t *answer_rows;  /* for each input row; NULL if they are in the same order */
     row_list used, held_out;
     model_form form;
     const json_t *target_scaling; /* of the model that it is bound to; NULL if that classifies */
@@ -37,6 +38,8 @@ bool dataset_open(dataset *data, const arguments *args, data_purpose purpose, co
 bool dataset_hold_out(dataset *data, double share);
 /* Refuses rows or answers that the model cannot take. Borrows `record`, the network's `data`. */
 bool dataset_bind(dataset *data, const model_form *form, const json_t *record);
+/* The row of `answers` for a row of `inputs`. */
+size_t dataset_answer_row(const dataset *data, size_t row);
 void dataset_close(dataset *data);
 
 /* Fills `out` with the rows in an order that `seed` and `epoch` alone give, the same on every machine. */

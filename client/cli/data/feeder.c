@@ -46,9 +46,10 @@ batch batch_slice(const batch *whole, size_t first, size_t rows)
 static bool read_row(batch out, size_t row)
 {
     const dataset *data = out.data;
+    size_t answer = dataset_answer_row(data, row);
     if (out.labels)
-        *out.labels = data->answers->labels[row];
-    if (out.truth && !data->answers->read_targets(data->answers, row, out.truth))
+        *out.labels = data->answers->labels[answer];
+    if (out.truth && !data->answers->read_targets(data->answers, answer, out.truth))
         return false;
     for (size_t i = 0; out.truth && i < data->form.outputs; i++)
         out.truth[i] = (float)scaling_apply(data->target_scaling, i, out.truth[i]);

@@ -51,7 +51,7 @@ static bool read_inputs(const dataset *data, size_t row, float *out)
 
 static bool read_targets(const dataset *data, size_t row, float *out)
 {
-    return data->answers->read_targets(data->answers, row, out);
+    return data->answers->read_targets(data->answers, dataset_answer_row(data, row), out);
 }
 
 static json_t *measure(const dataset *data, row_source *read, size_t width, size_t count)

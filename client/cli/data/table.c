@@ -94,6 +94,7 @@ void table_close(table *self)
     free(self->labels);
     json_decref(self->classes);
     json_decref(self->record);
+    json_decref(self->row_of_image);
     *self = (table){0};
 }
 

@@ -27,6 +27,7 @@ typedef struct {
     table_use use;
     const char *label_column; /* by name; with `regression`, several with commas between */
     bool regression;          /* the answers are numbers to fit, not classes */
+    bool answers_images;      /* with TABLE_ANSWERS: the inputs are files, which a column may name */
     char decimal_mark;        /* '.' or ',', or 0 to tell it from the file */
     row_shape input;          /* what the network takes, which images are fitted to; rank 0 if unknown */
     /* The model's class names, or NULL. Labels become places in this list, and any other is refused. */
@@ -35,7 +36,7 @@ typedef struct {
     const json_t *record;
 } table_options;
 
-/* All zeros is a closed table. table_close frees `labels`, `classes` and `record`. */
+/* All zeros is a closed table. table_close frees `labels`, `classes`, `record` and `row_of_image`. */
 typedef struct table {
     const char *path;
     size_t rows;
@@ -48,6 +49,7 @@ typedef struct table {
     /* An object to merge into the network's `data`, or NULL. Readers own the keys `columns` (the inputs'
      * names), `label` (the label column's), `targets` (the target columns') and `image`. */
     json_t *record;
+    json_t *row_of_image; /* by the name that the row gives it; NULL if the rows name none */
 
     /* The reader's own. Rows are asked for in any order, from several threads at once. */
     bool (*read_row)(const struct table *self, size_t row, void *out);

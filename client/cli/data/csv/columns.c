@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/cli/data/csv/header.h"
+#include "client/cli/data/image.h"
 #include "client/cli/report.h"
 
 #define DEFAULT_LABEL "label"
@@ -160,6 +161,20 @@ bool csv_columns_find(csv_columns *out, csv_scanner *scanner, const table_option
     json_decref(answers);
     json_decref(expected);
     return ok;
+}
+
+size_t csv_image_column(const csv_columns *self, const csv_record *row)
+{
+    size_t first = self->width;
+    for (size_t i = 0; i < self->width; i++) {
+        if (is_listed(&self->answers, i))
+            continue;
+        if (image_has_extension(csv_cell(row, i)))
+            return i;
+        if (first == self->width && *csv_column_name(self, i))
+            first = i;
+    }
+    return first;
 }
 
 static json_t *names_of(const csv_columns *self, const column_list *list)

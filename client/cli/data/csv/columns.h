@@ -21,6 +21,9 @@ typedef struct {
 /* Leaves the scanner before the first row of data. Says why if it fails. Free it in any case. */
 bool csv_columns_find(csv_columns *out, csv_scanner *scanner, const table_options *options);
 const char *csv_column_name(const csv_columns *self, size_t column);
+/* In a file of images' answers, the column that names the images, judged by a row; `width` if there is none.
+ */
+size_t csv_image_column(const csv_columns *self, const csv_record *row);
 /* What a model must remember to read such files again, or NULL if memory runs out. */
 json_t *csv_columns_record(const csv_columns *self);
 void csv_columns_free(csv_columns *self);

@@ -17,8 +17,9 @@ typedef struct {
     csv_record row;
     label_set labels;
     column_list targets;
-    char decimal_mark; /* 0 until a number has shown it */
-    size_t total_line; /* of the last row, if that looks like a total */
+    char decimal_mark;   /* 0 until a number has shown it */
+    size_t total_line;   /* of the last row, if that looks like a total */
+    size_t image_column; /* the table's width if there is none */
 } csv_parser;
 
 static bool fail_cell(const csv_parser *parser, size_t column, const char *fault)
@@ -119,6 +120,23 @@ static bool is_total(const char *cell)
     return false;
 }
 
+/* Notes which image the row just added is about, if a column tells. */
+static bool add_image_name(table *out, csv_parser *parser)
+{
+    if (out->rows == 1)
+        parser->image_column = csv_image_column(&parser->columns, &parser->row);
+    if (parser->image_column == parser->columns.width)
+        return true;
+    const char *name = csv_cell(&parser->row, parser->image_column);
+    name += strncmp(name, "./", 2) == 0 ? 2 : 0;
+    if (!out->row_of_image)
+        out->row_of_image = json_object();
+    if (json_object_get(out->row_of_image, name))
+        return fail_cell(parser, parser->image_column, "names the same image as an earlier row");
+    return json_object_set_new(out->row_of_image, name, json_integer((json_int_t)out->rows - 1)) == 0 ||
+           fail_memory();
+}
+
 static bool add_row(table *out, csv_parser *parser)
 {
     const csv_columns *columns = &parser->columns;
@@ -150,7 +168,9 @@ static bool read_rows(table *out, csv_parser *parser, const table_options *optio
             return false;
         if (!parser->row.filled)
             break;
-        if (!is_aside(parser) && !add_row(out, parser))
+        if (is_aside(parser))
+            continue;
+        if (!add_row(out, parser) || (options->answers_images && !add_image_name(out, parser)))
             return false;
     }
     if (!out->rows)
