@@ -120,7 +120,10 @@ void fuzz_require_same_body(const sn_body *a, const sn_body *b)
             json_equal(a->fields, b->fields));
     REQUIRE(a->tensor_count == b->tensor_count);
     for (size_t i = 0; i < a->tensor_count; i++) {
-        const sn_tensor *left = &a->tensors[i], *right = sn_body_find(b, left->name);
+        /* A message keeps its tensors' order and may repeat a name; other formats do neither. */
+        const sn_tensor *left = &a->tensors[i], *right = &b->tensors[i];
+        if (strcmp(left->name, right->name) != 0)
+            right = sn_body_find(b, left->name);
         REQUIRE(right && left->dtype == right->dtype);
         REQUIRE(fuzz_same_bytes(sn_tensor_bytes(left), sn_tensor_bytes(right)));
         REQUIRE(left->count == 0 ||
