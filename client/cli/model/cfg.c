@@ -52,7 +52,7 @@ static json_int_t seed_of(const builder *job, const remote *daemon)
 }
 
 /* Takes `range`, which is NULL for every layer. */
-static bool build_part(builder *job, remote *daemon, json_t *range, const json_t *policy, bool warn)
+static bool build_part(builder *job, remote *daemon, json_t *range, const json_t *policy)
 {
     const char *const *given = job->args->text;
     sealnet_reply *reply = NULL;
@@ -68,7 +68,7 @@ static bool build_part(builder *job, remote *daemon, json_t *range, const json_t
         return false;
     json_t *fields = remote_take_fields(reply);
     job->layers = json_integer_value(json_object_get(fields, "cfg_layers"));
-    if (warn)
+    if (daemon == &job->model->parts[PART_SEALED])     /* once, as every part reads the whole cfg */
         remote_print_warnings(fields, "subdivisions"); /* which chain_train honours */
     json_decref(fields);
     return (!given[OPT_WEIGHTS] || remote_ok(daemon,
@@ -83,7 +83,7 @@ static bool build_open_part(builder *job, int part, int64_t first, int64_t last)
     json_t *policy = json_string("open");
     bool ok = (policy || fail_memory()) &&
               build_part(job, chain_extend(job->model, part, job->args),
-                         json_pack("[II]", (json_int_t)first, (json_int_t)last), policy, false);
+                         json_pack("[II]", (json_int_t)first, (json_int_t)last), policy);
     json_decref(policy);
     return ok;
 }
@@ -103,7 +103,7 @@ static bool build_parts(builder *job, const json_t *policy)
     int64_t first = job->args->partition[0], last = job->args->partition[1];
     json_t *range =
         job->args->text[OPT_PARTITION] ? json_pack("[II]", (json_int_t)first, (json_int_t)last) : NULL;
-    if (!build_part(job, &model->parts[PART_SEALED], range, policy, true) ||
+    if (!build_part(job, &model->parts[PART_SEALED], range, policy) ||
         (first > 0 && !build_open_part(job, PART_BEFORE, 0, first - 1)))
         return false;
     if (ends_in_cost(model, PART_BEFORE))
