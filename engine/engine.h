@@ -253,7 +253,7 @@ typedef struct {
                                 activation */
     int inputs[2];           /* earlier nodes, or -1 */
     nn_shape shape;
-    size_t bytes;  /* of its buffers for a full batch, which may share memory with other nodes' */
+    size_t bytes;  /* of its buffers, which may share memory with other nodes' */
     double flops;  /* for one row, forward, counted as direct convolution */
     bool backward; /* whether any gradient passes through it */
 } nn_node_info;
@@ -269,7 +269,8 @@ typedef struct {
 NN_MUST_USE nn_status nn_model_describe_plan(const nn_model *model, bool train, nn_plan_info *out,
                                              nn_error *error);
 
-/* For profiling: has `notify` called as each node finishes, forward or backward. NULL stops it. */
+/* For profiling: has `notify` called as each node finishes, forward or backward. A node that takes a few rows
+ * at a time finishes once for each group that the calling thread took. NULL stops it. */
 typedef struct {
     void (*notify)(void *context, size_t node, bool backward);
     void *context;

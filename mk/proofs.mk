@@ -46,7 +46,8 @@ $(PROOF_TASKS): proof-%:
 	@$(BUILD)/tests/proofs/proof_$*
 
 THREADS_BUILD = $(BUILD)/threads
-THREADED_TESTS = $(addprefix $(THREADS_BUILD)/tests/,proofs/proof_soak engine/test_planning engine/test_gemm engine/test_networks)
+THREADED_TESTS = $(addprefix $(THREADS_BUILD)/tests/,proofs/proof_soak engine/test_planning engine/test_gemm engine/test_networks \
+	engine/test_streams)
 
 proof-threads:
 	@$(PACKAGES) install build test

@@ -16,11 +16,11 @@ typedef struct {
     bool as_json;
 } options;
 
-/* Each time is the best over all steps, and is 0 for what never ran. */
+/* The times are those of the fastest step, and are 0 for what never ran. */
 typedef struct {
     bench_subject subject;
     nn_plan_info plan;
-    double (*nodes)[2]; /* forward, backward */
+    double (*nodes)[2], (*this_step)[2]; /* forward, backward */
     double step, update;
     double mark; /* when the latest node finished */
 } profile;
@@ -58,29 +58,34 @@ static options read_options(int argc, char **argv)
     return chosen;
 }
 
-static void lap(profile *self, double *best)
+static double lap(profile *self)
 {
-    const double now = bench_now();
+    const double start = self->mark;
 
-    if (*best == 0 || now - self->mark < *best)
-        *best = now - self->mark;
-    self->mark = now;
+    self->mark = bench_now();
+    return self->mark - start;
 }
 
 static void node_finished(void *context, size_t node, bool backward)
 {
     profile *self = context;
-    lap(self, &self->nodes[node][backward]);
+    self->this_step[node][backward] += lap(self);
 }
 
+/* How a step's rows fall to the threads varies, so the nodes' times are all from one step: the fastest. */
 static void observed_step(void *context)
 {
     profile *self = context;
+    const double start = self->mark = bench_now();
 
-    self->mark = bench_now();
+    memset(self->this_step, 0, self->plan.count * sizeof *self->this_step);
     bench_subject_step(&self->subject);
-    if (self->subject.train)
-        lap(self, &self->update);
+    const double rest = lap(self), seconds = self->mark - start;
+    if (self->step == 0 || seconds < self->step) {
+        self->step = seconds;
+        self->update = self->subject.train ? rest : 0;
+        memcpy(self->nodes, self->this_step, self->plan.count * sizeof *self->nodes);
+    }
 }
 
 /* The input's gradient and the weights' each cost as much as the forward pass. */
@@ -153,16 +158,18 @@ int main(int argc, char **argv)
     nn_model *engine = self.subject.model->engine;
     bench_require(nn_model_describe_plan(engine, chosen.setup.train, &self.plan, &error), &error);
     self.nodes = bench_allocate(self.plan.count, sizeof *self.nodes);
+    self.this_step = bench_allocate(self.plan.count, sizeof *self.this_step);
 
     bench_subject_step(&self.subject); /* takes the memory */
     nn_model_observe(engine, (nn_observer){node_finished, &self});
-    self.step = bench_best((bench_task){observed_step, &self}, chosen.seconds);
+    bench_best((bench_task){observed_step, &self}, chosen.seconds);
     if (chosen.as_json)
         print_json(&self);
     else
         print_table(&self, &chosen.setup);
 
     free(self.nodes);
+    free(self.this_step);
     free(self.plan.nodes);
     bench_subject_close(&self.subject);
     return 0;

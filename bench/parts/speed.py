@@ -41,9 +41,10 @@ def pytorch() -> Iterator[Figure]:
 
 def darknet() -> Iterator[Figure]:
     with running_darknet() as peer:
-        for name in ("mlp", "lenet", "vgg"):
-            ours, theirs = race(Job(name, threads=1), peer, [""])
-            yield speedup(f"Training against darknet, 1 thread: {name}", ours, theirs, peer.name, 20)
+        for title, threads in (("2 threads", CORES), ("1 thread", 1)):
+            for name in ("mlp", "lenet", "vgg"):
+                ours, theirs = race(Job(name, threads=threads), peer, [""])
+                yield speedup(f"Training against darknet, {title}: {name}", ours, theirs, peer.name, 20)
 
 
 def seconds_per_shared_step(sessions: list[Session]) -> float:

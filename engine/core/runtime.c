@@ -27,7 +27,8 @@ typedef struct {
 struct nn_runtime {
     const nn_kernels *kernels;
     int threads, started;
-    nn_task *task; /* NULL tells a thread to end */
+    nn_runtime *alone; /* NULL if it has one thread itself */
+    nn_task *task;     /* NULL tells a thread to end */
     void *context;
     int parts;
     _Alignas(NN_ALIGNMENT) atomic_bool done;
@@ -252,8 +253,12 @@ nn_status nn_runtime_new(nn_runtime **out, int threads, const char *backend, nn_
         nn_runtime_free(runtime);
         return nn_fail(error, NN_NO_MEMORY, "threads", "the system cannot start %d threads", threads);
     }
-    *out = runtime;
-    return NN_OK;
+    const nn_status status = threads > 1 ? nn_runtime_new(&runtime->alone, 1, backend, error) : NN_OK;
+    if (status == NN_OK)
+        *out = runtime;
+    else
+        nn_runtime_free(runtime);
+    return status;
 }
 
 void nn_runtime_free(nn_runtime *runtime)
@@ -266,7 +271,13 @@ void nn_runtime_free(nn_runtime *runtime)
         pthread_join(runtime->seats[i].thread, NULL);
     pthread_cond_destroy(&runtime->changed);
     pthread_mutex_destroy(&runtime->lock);
+    nn_runtime_free(runtime->alone);
     free(runtime);
+}
+
+nn_runtime *nn_runtime_alone(nn_runtime *runtime)
+{
+    return runtime->alone ? runtime->alone : runtime;
 }
 
 const char *nn_runtime_backend(const nn_runtime *runtime)

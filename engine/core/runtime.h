@@ -7,6 +7,8 @@
 
 const nn_kernels *nn_runtime_kernels(const nn_runtime *runtime);
 int nn_runtime_threads(const nn_runtime *runtime);
+/* The same kernels with one thread, for work within a part. Any number of parts may use it at once. */
+nn_runtime *nn_runtime_alone(nn_runtime *runtime);
 
 /* How many parts to cut `units` of work into, each about `cycles` long: fewer than the threads if it is
  * small. */

@@ -60,7 +60,7 @@ static void import_rows(const nn_part *part)
     }
 }
 
-static void input_forward(nn_step *step, nn_pass *pass)
+static void input_forward(const nn_step *step, nn_pass *pass)
 {
     run_rows(step, pass, import_rows);
 }
@@ -95,7 +95,7 @@ static void export_rows(const nn_part *part)
                           shape);
 }
 
-static void output_forward(nn_step *step, nn_pass *pass)
+static void output_forward(const nn_step *step, nn_pass *pass)
 {
     run_rows(step, pass, export_rows);
 }

@@ -18,7 +18,7 @@ static void forward_pixels(const nn_part *part)
     }
 }
 
-static void concat_forward(nn_step *step, nn_pass *pass)
+static void concat_forward(const nn_step *step, nn_pass *pass)
 {
     nn_run_spread(step, pass, pixels_of(step, pass), (size_t)step->node.out.c, forward_pixels);
 }

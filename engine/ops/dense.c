@@ -12,7 +12,7 @@ static void run(const nn_pass *pass, const nn_gemm *gemm)
     nn_gemm_run(pass->runtime, gemm, nn_part_scratch(pass, 0).base, pass->scratch_stride);
 }
 
-static void dense_forward(nn_step *step, nn_pass *pass)
+static void dense_forward(const nn_step *step, nn_pass *pass)
 {
     const size_t inputs = nn_shape_size(step->node.in), outputs = (size_t)step->node.out.c;
 

@@ -59,7 +59,7 @@ static void forward_lines(const nn_part *part)
     }
 }
 
-static void depthwise_forward(nn_step *step, nn_pass *pass)
+static void depthwise_forward(const nn_step *step, nn_pass *pass)
 {
     nn_run_parts(step, pass, nn_conv_parts(step, pass, (size_t)step->node.out.h, false), forward_lines);
 }

@@ -17,7 +17,7 @@ static void forward_rows(const nn_part *part)
     drop_rows(part, part->step->y, part->step->x[0], false);
 }
 
-static void dropout_forward(nn_step *step, nn_pass *pass)
+static void dropout_forward(const nn_step *step, nn_pass *pass)
 {
     nn_run_spread(step, pass, pass->batch.rows, 2 * nn_shape_size(step->node.out), forward_rows);
 }

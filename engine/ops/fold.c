@@ -66,7 +66,7 @@ static void forward_rows(const nn_part *part)
     }
 }
 
-static void fold_forward(nn_step *step, nn_pass *pass)
+static void fold_forward(const nn_step *step, nn_pass *pass)
 {
     nn_run_spread(step, pass, pass->batch.rows, nn_shape_size(step->node.in), forward_rows);
 }

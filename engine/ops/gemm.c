@@ -9,6 +9,7 @@ enum {
     A_FLOATS = 384 * DEPTH, /* of A that stay in the second-level cache, while every panel passes over them */
     A_GAP = 16,             /* between the rows of its copy, so that they do not compete for the same sets */
     ROW_GRAIN = 24,         /* a multiple of every tile's rows */
+    STRIP = 128,            /* columns of B in rows that are copied at once; a multiple of every panel */
     MANY_PANELS = 16,       /* for each part: enough that one more or less hardly shows */
 };
 
@@ -29,7 +30,7 @@ static workspace carve_workspace(const nn_kernels *kernels, nn_carver *carver)
     workspace w;
 
     w.a_columns = nn_carve(carver, DEPTH, sizeof *w.a_columns);
-    w.panel = nn_carve_floats(carver, DEPTH * kernels->panel);
+    w.panel = nn_carve_floats(carver, DEPTH * nn_max(kernels->panel, STRIP));
     w.a_block = nn_carve_floats(carver, A_FLOATS);
     return w;
 }
@@ -54,11 +55,31 @@ void nn_transpose_panels(const nn_kernels *kernels, float *to, const float *pane
     }
 }
 
-/* Those rows and columns of B as one panel, copied to `panel` unless B is kept so. */
-static const float *panel_of_b(const job *j, float *panel, nn_range rows, nn_range columns)
+/* A narrow panel alone would use too little of each far row to pay for fetching it. */
+static void copy_strip(const job *j, float *panels, nn_range rows, nn_range columns)
+{
+    enum { ROWS_AHEAD = 4, LINE_FLOATS = NN_ALIGNMENT / sizeof(float) };
+    const nn_gemm *g = j->gemm;
+    const size_t depth = rows.end - rows.first;
+
+    for (size_t i = 0; i < depth; i++) {
+        const float *row = g->b + (rows.first + i) * g->b_stride;
+        for (size_t at = columns.first; i + ROWS_AHEAD < depth && at < columns.end; at += LINE_FLOATS)
+            __builtin_prefetch(row + ROWS_AHEAD * g->b_stride + at);
+        for (size_t column = columns.first, width; column < columns.end; column += width) {
+            width = nn_min(j->kernels->panel, columns.end - column);
+            memcpy(panels + (column - columns.first) * depth + i * width, row + column, width * sizeof *row);
+        }
+    }
+}
+
+/* Those rows and columns of B as one panel, copied to `panel` unless B is kept so. The panels of `all` come
+ * in order. */
+static const float *panel_of_b(const job *j, float *panel, nn_range rows, nn_range columns, nn_range all)
 {
     const nn_gemm *g = j->gemm;
     const size_t width = columns.end - columns.first, depth = rows.end - rows.first;
+    const size_t in_strip = (columns.first - all.first) % STRIP;
 
     switch (g->b_layout) {
     case NN_PANELS:
@@ -71,10 +92,9 @@ static const float *panel_of_b(const job *j, float *panel, nn_range rows, nn_ran
                               width, depth);
         break;
     case NN_ROW_MAJOR:
-        for (size_t i = 0; i < depth; i++)
-            memcpy(panel + i * width, g->b + (rows.first + i) * g->b_stride + columns.first,
-                   width * sizeof *panel);
-        break;
+        if (in_strip == 0)
+            copy_strip(j, panel, rows, (nn_range){columns.first, nn_min(columns.first + STRIP, all.end)});
+        return panel + in_strip * depth;
     }
     return panel;
 }
@@ -145,7 +165,7 @@ static void multiply_block(const job *j, const workspace *w, block b, bool copy_
     take_a(&p, j, w, b, copy_a);
     for (size_t column = b.columns.first; column < b.columns.end; column += p.n) {
         p.n = p.b_stride = nn_min(j->kernels->panel, g->n - column);
-        p.b = panel_of_b(j, w->panel, b.depth, (nn_range){column, column + p.n});
+        p.b = panel_of_b(j, w->panel, b.depth, (nn_range){column, column + p.n}, b.columns);
         p.c_stride = g->c_layout == NN_PANELS ? p.n : g->c_stride;
         p.c = g->c + b.rows.first * p.c_stride + column * (g->c_layout == NN_PANELS ? g->m : 1);
         ahead = ahead_of(j, b, column + p.n);

@@ -108,7 +108,7 @@ static void forward_rows(const nn_part *part)
     }
 }
 
-static void groupnorm_forward(nn_step *step, nn_pass *pass)
+static void groupnorm_forward(const nn_step *step, nn_pass *pass)
 {
     nn_run_spread(step, pass, pass->batch.rows, PASSES * nn_shape_size(step->node.out), forward_rows);
 }

@@ -122,7 +122,7 @@ static void forward_rows(const nn_part *part)
     }
 }
 
-static void loss_forward(nn_step *step, nn_pass *pass)
+static void loss_forward(const nn_step *step, nn_pass *pass)
 {
     const nn_batch *batch = &pass->batch;
 

@@ -93,9 +93,10 @@ struct nn_op {
     bool has_tail;
     bool finishes_source; /* it can read a deferred step */
     bool backward_reads_input, backward_reads_output;
-    bool only_in_training;                  /* in inference it is the identity */
-    nn_needs (*needs)(const nn_step *step); /* may be NULL */
-    void (*forward)(nn_step *step, nn_pass *pass);
+    bool only_in_training;                               /* in inference it is the identity */
+    nn_needs (*needs)(const nn_step *step);              /* may be NULL */
+    void (*prepare)(nn_step *step, const nn_pass *pass); /* what depends on no row; may be NULL */
+    void (*forward)(const nn_step *step, nn_pass *pass);
     void (*backward)(const nn_step *step, nn_pass *pass);
 };
 

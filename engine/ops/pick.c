@@ -89,7 +89,7 @@ static void forward_rows(const nn_part *part)
     }
 }
 
-static void pick_forward(nn_step *step, nn_pass *pass)
+static void pick_forward(const nn_step *step, nn_pass *pass)
 {
     nn_run_spread(step, pass, pass->batch.rows, 2 * nn_shape_size(step->node.out), forward_rows);
 }

@@ -2,7 +2,7 @@
  * The plan points `raw` at the input. */
 #include "engine/ops/tail.h"
 
-static void pointwise_forward(nn_step *step, nn_pass *pass)
+static void pointwise_forward(const nn_step *step, nn_pass *pass)
 {
     nn_tail_forward_all(step, pass);
 }

@@ -65,7 +65,7 @@ static void forward_lines(const nn_part *part)
     }
 }
 
-static void pool_forward(nn_step *step, nn_pass *pass)
+static void pool_forward(const nn_step *step, nn_pass *pass)
 {
     const size_t height = (size_t)step->node.out.h;
     nn_run_spread(step, pass, pass->batch.rows * height, nn_divide_up(nn_shape_size(step->node.in), height),

@@ -44,7 +44,7 @@ static void forward_rows(const nn_part *part)
     }
 }
 
-static void softmax_forward(nn_step *step, nn_pass *pass)
+static void softmax_forward(const nn_step *step, nn_pass *pass)
 {
     nn_run_spread(step, pass, pass->batch.rows, FLOAT_COST * nn_shape_size(step->node.out), forward_rows);
 }

@@ -265,14 +265,18 @@ static void forward_lines(const nn_part *part)
     }
 }
 
-static void winograd_forward(nn_step *step, nn_pass *pass)
+static void winograd_prepare(nn_step *step, const nn_pass *pass)
 {
     const geometry g = geometry_of(step);
 
     if (step->train || step->cached_version != pass->weights_version)
         nn_run_spread(step, pass, g.inputs, 2 * PLANES * g.outputs, expand_filters);
     step->cached_version = pass->weights_version;
-    nn_run_parts(step, pass, nn_conv_parts(step, pass, g.grid.lines, false), forward_lines);
+}
+
+static void winograd_forward(const nn_step *step, nn_pass *pass)
+{
+    nn_run_parts(step, pass, nn_conv_parts(step, pass, geometry_of(step).grid.lines, false), forward_lines);
 }
 
 /* ---- Backward ---- */
@@ -377,5 +381,6 @@ const nn_op nn_op_winograd = {.name = "winograd",
                               .finishes_source = true,
                               .backward_reads_input = true,
                               .needs = winograd_needs,
+                              .prepare = winograd_prepare,
                               .forward = winograd_forward,
                               .backward = winograd_backward};

@@ -7,11 +7,12 @@
 #include "engine/plan/plan.h"
 
 enum { Y, RAW, DY, FIGURES, SAVED, CACHE, FORWARD, BACKWARD, PER_STEP };
-enum { SCRATCH, OUTPUT, INPUT_GRAD, PER_PLAN }; /* after the last step's */
+enum { SCRATCH, LANES, OUTPUT, INPUT_GRAD, PER_PLAN }; /* after the last step's */
 
 typedef struct {
     nn_plan *plan;
     nn_buffer *buffers;
+    nn_buffer *lane_buffers; /* numbered alike: those that have moved into the stream's lanes */
     size_t part_bytes;
 } layout;
 
@@ -105,9 +106,45 @@ static void find_lifetimes(layout *l, const nn_plan_goal *goal)
                 nn_times(plan->pass.scratch_stride, (size_t)nn_runtime_threads(goal->runtime)), 0, SIZE_MAX);
 }
 
+/* Threads pass the streamed steps each at its own pace. So a buffer of rows that ends with them is in every
+ * lane, and any other lives through all of them. */
+static void split_off_lane(const layout *l, size_t step, size_t batch)
+{
+    const nn_stream *stream = &l->plan->stream;
+
+    for (int role = 0; role < PER_STEP; role++) {
+        nn_buffer *buffer = &buffers_of(l, step)[role];
+        if ((role == Y || role == SAVED) && buffer->last < stream->steps) {
+            l->lane_buffers[step * PER_STEP + role] = *buffer;
+            buffer->bytes = 0;
+        } else {
+            buffer->bytes = role == Y ? buffer->bytes / stream->rows * batch : buffer->bytes;
+            buffer->first = 0;
+            buffer->last = nn_max(buffer->last, stream->steps - 1);
+        }
+    }
+}
+
+static nn_status pack_lanes(const layout *l, const nn_plan_goal *goal, nn_error *error)
+{
+    nn_stream *stream = &l->plan->stream;
+
+    for (size_t i = 0; i < stream->steps; i++)
+        split_off_lane(l, i, goal->batch);
+    const nn_status status =
+        nn_arena_pack(l->lane_buffers, stream->steps * PER_STEP, &stream->lane_bytes, error);
+    use_between(&buffers_of(l, l->plan->step_count)[LANES],
+                nn_times(stream->lane_bytes, (size_t)nn_runtime_threads(goal->runtime)), 0,
+                stream->steps - 1);
+    return status;
+}
+
 static void *address(const layout *l, size_t step, int role)
 {
-    const nn_buffer *buffer = &buffers_of(l, step)[role];
+    const nn_buffer *buffer = &buffers_of(l, step)[role], *in_lane = &l->lane_buffers[step * PER_STEP + role];
+
+    if (in_lane->bytes)
+        return l->plan->stream.lanes + in_lane->offset;
     return buffer->bytes ? l->plan->arena + buffer->offset : NULL;
 }
 
@@ -138,6 +175,7 @@ static nn_status make_arena(const layout *l, size_t memory_limit, nn_error *erro
         return nn_fail(error, NN_TOO_LARGE, "batch", "the batch needs too much memory");
     if (!(plan->arena = nn_allocate(plan->bytes)))
         return nn_fail_memory(error);
+    plan->stream.lanes = address(l, plan->step_count, LANES);
     for (size_t i = 0; i < plan->step_count; i++)
         bind_step(l, &plan->steps[i]);
     plan->pass.scratch = address(l, plan->step_count, SCRATCH);
@@ -149,14 +187,18 @@ static nn_status make_arena(const layout *l, size_t memory_limit, nn_error *erro
 nn_status nn_plan_bind_memory(nn_plan *plan, const nn_plan_goal *goal, size_t memory_limit, nn_error *error)
 {
     const size_t count = plan->step_count * PER_STEP + PER_PLAN;
-    layout l = {.plan = plan, .buffers = calloc(count, sizeof(nn_buffer))};
+    layout l = {.plan = plan, .buffers = calloc(2 * count, sizeof(nn_buffer))};
 
     if (!l.buffers)
         return nn_fail_memory(error);
+    l.lane_buffers = l.buffers + count;
     find_lifetimes(&l, goal);
+    nn_status status = plan->stream.steps > 0 ? pack_lanes(&l, goal, error) : NN_OK;
     for (size_t i = 0; i < plan->step_count * PER_STEP; i++)
-        plan->steps[i / PER_STEP].bytes += l.buffers[i].bytes;
-    nn_status status = nn_arena_pack(l.buffers, count, &plan->bytes, error);
+        plan->steps[i / PER_STEP].bytes +=
+            l.buffers[i].bytes + l.lane_buffers[i].bytes * (size_t)nn_runtime_threads(goal->runtime);
+    if (status == NN_OK)
+        status = nn_arena_pack(l.buffers, count, &plan->bytes, error);
     if (status == NN_OK)
         status = make_arena(&l, memory_limit, error);
     free(l.buffers);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/ops/tail.h"
+#include "engine/plan/stream.h"
 
 nn_status nn_plan_make(nn_plan *plan, const nn_graph *graph, const nn_plan_goal *goal, size_t memory_limit,
                        nn_error *error)
@@ -10,9 +11,10 @@ nn_status nn_plan_make(nn_plan *plan, const nn_graph *graph, const nn_plan_goal 
     *plan = (nn_plan){.pass.runtime = goal->runtime};
 
     nn_status status = nn_plan_run_passes(plan, graph, goal, error);
-    if (status == NN_OK)
-        status = nn_plan_bind_memory(plan, goal, memory_limit, error);
-    return status;
+    if (status != NN_OK)
+        return status;
+    nn_stream_choose(plan, goal);
+    return nn_plan_bind_memory(plan, goal, memory_limit, error);
 }
 
 void nn_plan_free(nn_plan *plan)
@@ -22,24 +24,35 @@ void nn_plan_free(nn_plan *plan)
     *plan = (nn_plan){0};
 }
 
-static void notify(const nn_plan *plan, size_t step, bool backward)
+void nn_plan_notify(const nn_plan *plan, size_t step, bool backward)
 {
     if (plan->pass.observer.notify)
         plan->pass.observer.notify(plan->pass.observer.context, step, backward);
 }
 
+static void prepare(nn_step *step, const nn_pass *pass)
+{
+    if (step->node.op->has_tail)
+        nn_tail_forward_begin(step, pass);
+    if (step->node.op->prepare)
+        step->node.op->prepare(step, pass);
+}
+
 void nn_plan_forward(nn_plan *plan)
 {
-    for (size_t i = 0; i < plan->step_count; i++) {
+    for (size_t i = 0; i < plan->stream.steps; i++)
+        prepare(&plan->steps[i], &plan->pass);
+    if (plan->stream.steps > 0)
+        nn_stream_run(plan);
+    for (size_t i = plan->stream.steps; i < plan->step_count; i++) {
         nn_step *step = &plan->steps[i];
         const nn_op *op = step->node.op;
 
-        if (op->has_tail)
-            nn_tail_forward_begin(step, &plan->pass);
+        prepare(step, &plan->pass);
         op->forward(step, &plan->pass);
         if (op->has_tail)
             nn_tail_forward_end(step, &plan->pass);
-        notify(plan, i, false);
+        nn_plan_notify(plan, i, false);
     }
 }
 
@@ -58,6 +71,6 @@ void nn_plan_backward(nn_plan *plan)
         op->backward(step, &plan->pass);
         if (op->has_tail)
             nn_tail_backward_end(step, &plan->pass);
-        notify(plan, i, true);
+        nn_plan_notify(plan, i, true);
     }
 }

@@ -11,9 +11,17 @@ typedef struct {
     bool train, input_gradients;
 } nn_plan_goal;
 
+/* See stream.h. */
+typedef struct {
+    size_t steps, rows; /* the plan's first steps, and the most rows that go through them together */
+    char *lanes;
+    size_t lane_bytes;
+} nn_stream;
+
 typedef struct {
     nn_step *steps;
     size_t step_count;
+    nn_stream stream;
     char *arena;
     size_t bytes;
     nn_pass pass; /* its memory stays bound, and the rest is set for each run */
@@ -26,6 +34,7 @@ void nn_plan_free(nn_plan *plan);
 
 void nn_plan_forward(nn_plan *plan);
 void nn_plan_backward(nn_plan *plan);
+void nn_plan_notify(const nn_plan *plan, size_t step, bool backward);
 
 /* The two halves of making one. The passes turn nodes into steps; the other finds and binds their memory. */
 NN_MUST_USE nn_status nn_plan_run_passes(nn_plan *plan, const nn_graph *graph, const nn_plan_goal *goal,
