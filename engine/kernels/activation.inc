@@ -3,21 +3,18 @@
 #define SELU_SCALE 1.05070099F
 #define SELU_FLOOR (SELU_SCALE * 1.67326324F)
 
-/* Rectifiers are x above 0 and slope * x below. They are inlined, and the others cost a call. */
-INLINE bool is_rectifier(nn_activation activation)
-{
-    return activation == NN_LINEAR || activation == NN_RELU || activation == NN_LEAKY ||
-           activation == NN_RELIE;
-}
-
-INLINE float rectifier_slope(nn_activation activation)
-{
-    return activation == NN_LINEAR ? 1 : activation == NN_LEAKY ? 0.1F : activation == NN_RELIE ? 0.01F : 0;
-}
-
 INLINE vf rectify(vf x, vf slope)
 {
     return v_if_less(ZERO, x, x, v_fma(slope, x, ZERO));
+}
+
+/* The value to store at `to`, which is in that channel. */
+INLINE vf finished(const nn_finish *f, vf value, const float *to, size_t channel, size_t n)
+{
+    value = v_fma(value, v_load(f->scale + channel, n), v_load(f->shift + channel, n));
+    if (f->addend)
+        value += v_load(f->addend + (to - f->output), n);
+    return rectify(value, v_set(f->slope));
 }
 
 INLINE vf stair(vf x)
@@ -56,7 +53,7 @@ static vf curve(nn_activation activation, vf x)
     case NN_GELU:
         return x * v_normal_cdf(x);
     default:
-        return rectify(x, v_set(rectifier_slope(activation)));
+        return rectify(x, v_set(nn_rectifier_slope(activation)));
     }
 }
 
@@ -87,7 +84,7 @@ static vf curve_slope_at_output(nn_activation activation, vf y)
     case NN_RELU6:
         return v_if_between(y, 0, 6, 1, 0);
     default:
-        return v_if_less(ZERO, y, v_set(1), v_set(rectifier_slope(activation)));
+        return v_if_less(ZERO, y, v_set(1), v_set(nn_rectifier_slope(activation)));
     }
 }
 

@@ -24,7 +24,7 @@ INLINE void activate_run(const nn_affine *a, bool rectifier, float *y, const flo
                          size_t first, size_t run, size_t at, size_t n)
 {
     const vf scale = v_load(a->scale + at, n), shift = v_load(a->shift + at, n);
-    const vf slope = v_set(rectifier_slope(a->activation));
+    const vf slope = v_set(nn_rectifier_slope(a->activation));
 
     for (size_t p = 0, i = first + at; p < run; p++, i += a->channels) {
         vf value = v_fma(v_stream(x + i, n), scale, shift);
@@ -38,7 +38,7 @@ static void activate(const nn_affine *affine, float *y, const float *x, const fl
 {
     const nn_affine a = *affine; /* a copy, which the stores cannot alias */
 
-    if (is_rectifier(a.activation)) {
+    if (nn_is_rectifier(a.activation)) {
         EACH_RUN(a.pixels, a.channels, activate_run(&a, true, y, x, addend, first, run, at, n))
     } else {
         EACH_RUN(a.pixels, a.channels, activate_run(&a, false, y, x, addend, first, run, at, n))
@@ -49,7 +49,8 @@ INLINE void activate_grad_run(const nn_affine *a, bool rectifier, float *grad, c
                               size_t first, size_t run, size_t at, size_t n)
 {
     const vf scale = v_load(a->scale + at, n), shift = v_load(a->shift + at, n);
-    const vf mean = s->mean ? v_load(s->mean + at, n) : ZERO, slope = v_set(rectifier_slope(a->activation));
+    const vf mean = s->mean ? v_load(s->mean + at, n) : ZERO,
+             slope = v_set(nn_rectifier_slope(a->activation));
     vf sum = ZERO, sum_times_raw = ZERO;
 
     for (size_t p = 0, i = first + at; p < run; p++, i += a->channels) {
@@ -76,7 +77,7 @@ static void activate_grad(const nn_affine *affine, float *grad, const nn_slope *
     const nn_affine a = *affine;
     const nn_slope s = *slope;
 
-    if (is_rectifier(a.activation)) {
+    if (nn_is_rectifier(a.activation)) {
         EACH_RUN(a.pixels, a.channels, activate_grad_run(&a, true, grad, &s, first, run, at, n))
     } else {
         EACH_RUN(a.pixels, a.channels, activate_grad_run(&a, false, grad, &s, first, run, at, n))

@@ -13,7 +13,7 @@ enum { DEPTHWISE_PIXELS = 8 };
     } while (0)
 
 INLINE void depthwise_group(const nn_taps *t, float *y, const float *image, const float *weights,
-                            size_t pixel, int count, size_t n)
+                            size_t pixel, int count, size_t at, size_t n)
 {
     vf sums[DEPTHWISE_PIXELS] = {0};
 
@@ -26,14 +26,16 @@ INLINE void depthwise_group(const nn_taps *t, float *y, const float *image, cons
             sums[p] = v_fma(v_load(shifted + t->pixel_offsets[pixel + p], n), weight, sums[p]);
     }
     NN_UNROLL
-    for (int p = 0; p < count; p++)
-        v_store(y + (pixel + p) * t->channels, sums[p], n);
+    for (int p = 0; p < count; p++) {
+        float *to = y + (pixel + p) * t->channels;
+        v_store(to, t->finish.scale ? finished(&t->finish, sums[p], to, at, n) : sums[p], n);
+    }
 }
 
 static void depthwise(const nn_taps *taps, float *y, const float *image, const float *weights)
 {
     const nn_taps t = *taps;
-    EACH_PIXEL_GROUP(t, depthwise_group(&t, y + at, image + at, weights + at, pixel, count, n));
+    EACH_PIXEL_GROUP(t, depthwise_group(&t, y + at, image + at, weights + at, pixel, count, at, n));
 }
 
 INLINE void load_pixels(vf *to, const nn_taps *t, const float *from, size_t pixel, int count, size_t n)

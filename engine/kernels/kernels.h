@@ -28,6 +28,34 @@ static inline void nn_look_ahead_at(nn_lookahead *ahead, const float *first, siz
     }
 }
 
+/* Rectifiers are x above 0 and slope * x below. They are inlined, and the other activations cost a call. */
+static inline bool nn_is_rectifier(nn_activation activation)
+{
+    return activation == NN_LINEAR || activation == NN_RELU || activation == NN_LEAKY ||
+           activation == NN_RELIE;
+}
+
+static inline float nn_rectifier_slope(nn_activation activation)
+{
+    return activation == NN_LINEAR ? 1 : activation == NN_LEAKY ? 0.1F : activation == NN_RELIE ? 0.01F : 0;
+}
+
+/* What a kernel does to each sum on its way from a register: rectify(sum * scale + shift + addend). */
+typedef struct {
+    const float *scale, *shift; /* from the first channel that it writes. Without a scale, it does nothing */
+    const float *addend, *output; /* NULL, or laid out as the output that starts there */
+    float slope;
+} nn_finish;
+
+static inline nn_finish nn_finish_from(nn_finish finish, size_t channel)
+{
+    if (finish.scale) {
+        finish.scale += channel;
+        finish.shift += channel;
+    }
+    return finish;
+}
+
 /* C (+)= A B, where A(i, j) is a[row i's offset + a_columns[j]]. With the right two tables, A is a matrix,
  * its transpose, or the patches of an image, so this one kernel serves GEMM and every direction of
  * convolution without a copy. */
@@ -43,6 +71,7 @@ typedef struct {
     const size_t *c_rows; /* NULL for i * c_stride. Rows may overlap if `accumulate` */
     size_t c_stride;
     bool accumulate;
+    nn_finish finish;
     nn_lookahead *ahead; /* may be NULL */
 } nn_product;
 
@@ -50,6 +79,7 @@ typedef struct {
 typedef struct {
     size_t pixels, taps, channels;
     const size_t *pixel_offsets, *tap_offsets;
+    nn_finish finish; /* forward */
     nn_lookahead *ahead;
 } nn_taps;
 
@@ -95,6 +125,7 @@ typedef struct {
 typedef struct {
     size_t channels, plane_stride, row_stride, pixel_stride;
     int rows, columns; /* that exist, if fewer than a side of output has */
+    nn_finish finish;  /* of a tile of output */
 } nn_tile;
 
 /* The gradient is g * grad_scale + decay * w. */

@@ -3,6 +3,26 @@
 enum { WIDE_TILE_ROWS = 6, NARROW_TILE_ROWS = 8 }; /* each row of A takes an address register */
 enum { LONG_TILE = 128 };                          /* deep enough to hide the wait for its own part of C */
 
+INLINE void store_tile(const nn_product *p, vf sums[][TILE_VECTORS], size_t first, int rows, int vectors,
+                       size_t last, bool finishes)
+{
+    float *const c = p->c; /* copies, which the stores cannot alias */
+    const size_t *const c_rows = p->c_rows, c_stride = p->c_stride;
+    const bool accumulate = p->accumulate;
+    const nn_finish finish = p->finish;
+
+    NN_UNROLL
+    for (int i = 0; i < rows; i++) {
+        float *row = c + (c_rows ? c_rows[first + i] : (first + i) * c_stride);
+        NN_UNROLL
+        for (int j = 0; j < vectors; j++) {
+            const size_t n = j + 1 < vectors ? LANES : last, at = (size_t)j * LANES;
+            const vf sum = accumulate ? sums[i][j] + v_load(row + at, n) : sums[i][j];
+            v_store(row + at, finishes ? finished(&finish, sum, row + at, at, n) : sum, n);
+        }
+    }
+}
+
 /* `rows` and `vectors` are constants. `last` is how many lanes of the last vector belong to C. */
 INLINE void multiply_tile(const nn_product *p, size_t first, int rows, int vectors, size_t last)
 {
@@ -39,18 +59,10 @@ INLINE void multiply_tile(const nn_product *p, size_t first, int rows, int vecto
         b += b_stride;
     }
 
-    float *const c = p->c;
-    const size_t *const c_rows = p->c_rows, c_stride = p->c_stride;
-    const bool accumulate = p->accumulate;
-    NN_UNROLL
-    for (int i = 0; i < rows; i++) {
-        float *to = c + (c_rows ? c_rows[first + i] : (first + i) * c_stride);
-        NN_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            const size_t n = j + 1 < vectors ? LANES : last;
-            v_store(to + j * LANES, accumulate ? sums[i][j] + v_load(to + j * LANES, n) : sums[i][j], n);
-        }
-    }
+    if (p->finish.scale)
+        store_tile(p, sums, first, rows, vectors, last, true);
+    else
+        store_tile(p, sums, first, rows, vectors, last, false);
 }
 
 INLINE void multiply_rows(const nn_product *p, int vectors)

@@ -123,7 +123,7 @@ INLINE void to_planes(const nn_tile *t, transform kind, int side, bool whole, fl
 }
 
 INLINE void to_pixels(const nn_tile *t, transform kind, int side, bool whole, float *image,
-                      const float *planes, bool accumulate, size_t n)
+                      const float *planes, bool accumulate, size_t at, size_t n)
 {
     vf columns[SIDE][SIDE], line[SIDE], result[SIDE];
 
@@ -151,7 +151,10 @@ INLINE void to_pixels(const nn_tile *t, transform kind, int side, bool whole, fl
             if (!whole && j >= t->columns)
                 break;
             float *to = row + j * t->pixel_stride;
-            v_store(to, accumulate ? result[j] + v_load(to, n) : result[j], n);
+            if (kind == REDUCE && side % 2 == 0 && t->finish.scale)
+                v_store(to, finished(&t->finish, result[j], to, at, n), n);
+            else
+                v_store(to, accumulate ? result[j] + v_load(to, n) : result[j], n);
         }
     }
 }
@@ -178,9 +181,9 @@ INLINE void tile_to_pixels(const nn_tile *tile, transform kind, int side, float 
     const nn_tile t = *tile;
 
     if (is_whole(&t, side))
-        EACH_VECTOR(t.channels, to_pixels(&t, kind, side, true, image + at, planes + at, accumulate, n));
+        EACH_VECTOR(t.channels, to_pixels(&t, kind, side, true, image + at, planes + at, accumulate, at, n));
     else
-        EACH_VECTOR(t.channels, to_pixels(&t, kind, side, false, image + at, planes + at, accumulate, n));
+        EACH_VECTOR(t.channels, to_pixels(&t, kind, side, false, image + at, planes + at, accumulate, at, n));
 }
 
 static void winograd_input(const nn_tile *tile, float *planes, const float *image)

@@ -60,6 +60,7 @@ static void forward_lines(const nn_part *part)
     const nn_step *step = part->step;
     const size_t channels = (size_t)step->node.out.c;
     const nn_range share = nn_conv_lines(part, (size_t)step->node.out.h, false);
+    const nn_finish finish = nn_tail_finish(step);
     workspace w = open_workspace(part);
 
     while (nn_next_output_chunk(&w.patches, &w.ahead, share, false)) {
@@ -76,9 +77,11 @@ static void forward_lines(const nn_part *part)
                                                 .b = step->weight->values + first_output * w.depth,
                                                 .c = step->raw + w.patches.first * channels + first_output,
                                                 .c_stride = channels,
+                                                .finish = nn_finish_from(finish, first_output),
                                                 .ahead = &w.ahead});
         }
-        nn_tail_forward(part, w.patches.first, w.patches.count);
+        if (!finish.scale)
+            nn_tail_forward(part, w.patches.first, w.patches.count);
     }
 }
 

@@ -51,11 +51,13 @@ static void forward_lines(const nn_part *part)
     workspace w = open_workspace(part, &taps);
 
     taps.ahead = &w.ahead;
+    taps.finish = nn_tail_finish(step);
     while (nn_next_output_chunk(&w.patches, &w.ahead, share, false)) {
         taps.pixels = w.patches.count;
         part->kernels->depthwise(&taps, step->raw + w.patches.first * taps.channels,
                                  nn_patches_read(&w.patches), step->weight->values);
-        nn_tail_forward(part, w.patches.first, w.patches.count);
+        if (!taps.finish.scale)
+            nn_tail_forward(part, w.patches.first, w.patches.count);
     }
 }
 

@@ -237,6 +237,7 @@ void nn_multiply_by_panels(const nn_kernels *kernels, const nn_product *product)
             p.a_columns = product->a_columns + first;
             p.b = product->b + column * product->k + first * p.n;
             p.accumulate = product->accumulate || first > 0;
+            p.finish = first + p.k == product->k ? nn_finish_from(product->finish, column) : (nn_finish){0};
             kernels->multiply(&p);
         }
     }

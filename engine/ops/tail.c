@@ -192,6 +192,17 @@ static void measure(const nn_part *part, size_t first, size_t pixels)
     }
 }
 
+nn_finish nn_tail_finish(const nn_step *step)
+{
+    const nn_tail *tail = &step->node.tail;
+    const figures f = figures_of(step);
+
+    if (uses_batch_statistics(step) || step->raw != step->y || !nn_is_rectifier(tail->activation))
+        return (nn_finish){0};
+    return (nn_finish){f.scale, f.shift, tail->add ? step->x[1] : NULL, step->y,
+                       nn_rectifier_slope(tail->activation)};
+}
+
 void nn_tail_forward(const nn_part *part, size_t first, size_t pixels)
 {
     if (uses_batch_statistics(part->step))

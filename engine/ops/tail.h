@@ -27,6 +27,9 @@ size_t nn_tail_figure_bytes(const nn_step *step);
 size_t nn_tail_part_bytes(const nn_step *step);
 
 void nn_tail_forward_begin(const nn_step *step, const nn_pass *pass);
+/* An op whose kernel applies this as it stores need not call nn_tail_forward. It has no scale, and so does
+ * nothing, for a tail that needs more. */
+nn_finish nn_tail_finish(const nn_step *step);
 void nn_tail_forward(const nn_part *part, size_t first, size_t pixels);
 void nn_tail_forward_end(const nn_step *step, nn_pass *pass);
 

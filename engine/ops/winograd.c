@@ -183,7 +183,8 @@ static void transform_output(const nn_part *part, const workspace *w, bool backw
     nn_tile tile = {.channels = w->g.outputs,
                     .plane_stride = w->g.plane_stride,
                     .pixel_stride = w->g.outputs,
-                    .row_stride = (size_t)step->node.out.w * w->g.outputs};
+                    .row_stride = (size_t)step->node.out.w * w->g.outputs,
+                    .finish = nn_tail_finish(step)};
     float *planes = w->m;
 
     for (size_t line = w->tiles.lines.first; line < w->tiles.lines.end; line++) {
@@ -261,7 +262,8 @@ static void forward_lines(const nn_part *part)
         for (size_t plane = 0; plane < PLANES; plane++)
             multiply_plane(part, &w, plane, forward_filters(part->step), false);
         transform_output(part, &w, false);
-        nn_tail_forward(part, pixels.first, pixels.end - pixels.first);
+        if (!nn_tail_finish(part->step).scale)
+            nn_tail_forward(part, pixels.first, pixels.end - pixels.first);
     }
 }
 
