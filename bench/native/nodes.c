@@ -113,13 +113,13 @@ static void print_table(const profile *self, const bench_setup *setup)
     printf("%s: %s, %zu rows, %d threads, %s: best step %.3f ms\n", setup->path,
            setup->train ? "train" : "infer", rows, setup->threads, nn_runtime_backend(self->subject.runtime),
            self->step * 1e3);
-    printf("%-14s %-10s %-14s %11s %8s %11s %8s  %s\n", "layer", "op", "shape", "forward us", "GFLOP/s",
+    printf("%-22s %-10s %-14s %11s %8s %11s %8s  %s\n", "layer", "op", "shape", "forward us", "GFLOP/s",
            "backward us", "GFLOP/s", "fused");
     for (size_t i = 0; i < self->plan.count; i++) {
         const nn_node_info *node = &self->plan.nodes[i];
         const double flops = node->flops * (double)rows;
 
-        printf("%-14s %-10s %4d x%3d x%3d", node->layer, node->op, node->shape.c, node->shape.h,
+        printf("%-22s %-10s %4d x%3d x%3d", node->layer, node->op, node->shape.c, node->shape.h,
                node->shape.w);
         print_time(self->nodes[i][0], flops);
         print_time(self->nodes[i][1], flops * backward_products(self, node, setup->input_gradients));
@@ -130,9 +130,9 @@ static void print_table(const profile *self, const bench_setup *setup)
         sums[0] += self->nodes[i][0];
         sums[1] += self->nodes[i][1];
     }
-    printf("%-40s %11.1f %20.1f\n", "all nodes", sums[0] * 1e6, sums[1] * 1e6);
+    printf("%-48s %11.1f %20.1f\n", "all nodes", sums[0] * 1e6, sums[1] * 1e6);
     if (setup->train)
-        printf("%-40s %11.1f\n", "update", self->update * 1e6);
+        printf("%-48s %11.1f\n", "update", self->update * 1e6);
 }
 
 static void print_json(const profile *self)

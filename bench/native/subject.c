@@ -9,7 +9,7 @@
 void bench_require(nn_status status, const nn_error *error)
 {
     if (status != NN_OK)
-        errx(1, "%s", error->message);
+        errx(1, "%s%s%s", error->field, *error->field ? ": " : "", error->message);
 }
 
 static sn_model *read_model(const bench_setup *setup, nn_runtime *runtime)
@@ -23,6 +23,7 @@ static sn_model *read_model(const bench_setup *setup, nn_runtime *runtime)
     if (!file)
         errx(1, "%s: %s", setup->path, syntax.text);
     json_t *network = json_object_get(file, "network");
+    json_object_del(network, "schedule"); /* it costs no time, and may leave its length to `sealnet train` */
     if (setup->rows > json_integer_value(json_object_get(network, "batch")))
         json_object_set_new(network, "batch", json_integer(setup->rows));
     if (sn_model_build(&model, network, json_object_get(file, "layers"), NULL, &host, &error) != SN_OK)
