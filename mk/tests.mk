@@ -26,6 +26,7 @@ $(BUILD)/internal/libtests_darknet.a: $(call objects,tests/api/calls.c)
 $(eval $(call test_folder,client,$(CLIENT),$(CLIENT_LIBS)))
 $(filter $(BUILD)/tests/client/%,$(TESTS)): | $(BUILD)/sealnetd $(BUILD)/sealnet $(BUILD)/libsealnet.so
 $(BUILD)/obj/tests/client/test_docs.o: FILE_CFLAGS = -DTEST_CC='"$(CC) $(SANITIZE_FLAGS)"'
+$(BUILD)/tests/client/test_examples: TEST_LIBS += -lpng -ljpeg
 
 $(BUILD)/internal/libkeeper.a: $(call objects,$(filter-out %/main.c,$(call sources,server/keeper)))
 $(eval $(call test_folder,daemon,$(BUILD)/internal/libkeeper.a $(SERVER_COMMON) $(PROTO) $(DAEMON),$(KEEPER_LIBS) -lssl))

@@ -132,6 +132,13 @@ const outcome *expect_exit(int status, const char *format, ...)
     return &result;
 }
 
+void save_example(const char *name)
+{
+    run("name=%s; test $(cat README.md docs/*.md | grep -cxF \"<!-- tested: $name -->\") = 1\n"
+        "sed -n \"/^<!-- tested: $name -->$/,\"'/^```$/p' README.md docs/*.md | sed '1,2d;$d' >$name",
+        name);
+}
+
 void assert_nothing_left_behind(void)
 {
     assert_string_equal(run("sealnet sessions; find . -name '.sealnet-*' -o -name 'refused*'")->out, "");

@@ -37,6 +37,9 @@ const outcome *expect_exit(int status, const char *format, ...) __attribute__((f
 void expect_refusal(const char *command, const char *message);
 void assert_nothing_left_behind(void);
 
+/* Saves the manual's fenced block that follows the comment <!-- tested: NAME --> as the file NAME. */
+void save_example(const char *name);
+
 #define assert_contains(text, part)                                                                          \
     (strstr(text, part) ? (void)0 : check_fail("\"%s\" is not in:\n%s", part, text))
 

@@ -1,6 +1,4 @@
-/* Runs the examples of the README and the owners' page as they are printed, and holds the manual and the
- * built libraries to the header.
- */
+/* Runs the walk-throughs as they are printed, and holds the manual and the built libraries to the header. */
 #include <string.h>
 
 #include "tests/client/shell.h"
@@ -12,18 +10,11 @@
 #define STRICT_CC "cc() { command " TEST_CC " -Wall -Wextra -Werror \"$@\"; }\n"
 #define DECLARED "grep -v '^ *[/]\\?[*]' client/lib/sealnet.h | grep -o 'sealnet_[a-z_]*(' | tr -d '(' | sort"
 
-/* Saves the fenced block that follows the comment <!-- tested: NAME --> as the file NAME. */
-static void extract(const char *name)
-{
-    run("sed -n '/^<!-- tested: %s -->$/,/^```$/p' README.md docs/owners.md | sed '1,2d;$d' >%s; test -s %s",
-        name, name, name);
-}
-
-static void the_curl_walk_through_prints_what_the_readme_says(void **state)
+static void the_curl_walk_through_prints_what_the_quick_start_says(void **state)
 {
     (void)state;
-    extract("walk.sh");
-    extract("walk.out");
+    save_example("walk.sh");
+    save_example("walk.out");
     run("bash -eo pipefail walk.sh | diff - walk.out");
     assert_nothing_left_behind();
     const outcome *result =
@@ -34,21 +25,21 @@ static void the_curl_walk_through_prints_what_the_readme_says(void **state)
 static void the_owners_page_prints_what_it_says(void **state)
 {
     (void)state;
-    extract("own.sh");
-    extract("hand.sh");
-    extract("again.sh");
-    extract("hand.out");
+    save_example("own.sh");
+    save_example("hand.sh");
+    save_example("again.sh");
+    save_example("hand.out");
     run("source own.sh >/dev/null; source hand.sh >printed; source again.sh >/dev/null; diff printed "
         "hand.out");
     assert_nothing_left_behind();
 }
 
-static void the_c_example_prints_what_the_readme_says(void **state)
+static void the_c_example_prints_what_the_quick_start_says(void **state)
 {
     (void)state;
-    extract("xor.c");
-    extract("xor.sh");
-    extract("xor.out");
+    save_example("xor.c");
+    save_example("xor.sh");
+    save_example("xor.out");
     run(STRICT_CC "source xor.sh | diff - xor.out");
     assert_contains(run("readelf -d xor")->out, "[libsealnet.so.0]");
     assert_contains(expect_exit(1, "SEALNET_TOKEN=wrong LD_LIBRARY_PATH=build ./xor")->err, "xor: ");
@@ -100,9 +91,9 @@ static void the_demo_fails_below_its_bar(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_curl_walk_through_prints_what_the_readme_says),
+        cmocka_unit_test(the_curl_walk_through_prints_what_the_quick_start_says),
         cmocka_unit_test(the_owners_page_prints_what_it_says),
-        cmocka_unit_test(the_c_example_prints_what_the_readme_says),
+        cmocka_unit_test(the_c_example_prints_what_the_quick_start_says),
         cmocka_unit_test(both_libraries_export_the_header_and_nothing_else),
         cmocka_unit_test(the_manual_names_every_function_and_option),
         cmocka_unit_test(the_demo_fails_below_its_bar),
