@@ -15,6 +15,7 @@ $(BUILD)/internal/libsealnet.o: $(CLIENT_OBJECTS) $(PROTO)
 
 $(CLIENT): $(BUILD)/internal/libsealnet.o
 
+$(BUILD)/$(SONAME): private PIE =
 $(BUILD)/$(SONAME): $(CLIENT_OBJECTS) $(PROTO) client/lib/libsealnet.map
 	@$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,--version-script=client/lib/libsealnet.map $(CLIENT_LIBS)
 

@@ -3,11 +3,24 @@
 CFLAGS ?= -O2 -g
 PROJECT_CPPFLAGS = -I. -D_GNU_SOURCE -DSN_VERSION='"$(VERSION)"'
 PROJECT_CFLAGS = -std=c11 -pthread -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections \
-	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror) $(SANITIZE_FLAGS)
-PROJECT_LDFLAGS = -pthread -Wl,--gc-sections -Wl,--as-needed $(SANITIZE_FLAGS)
+	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror) \
+	$(HARDENING_CFLAGS) $(SANITIZE_FLAGS)
+PROJECT_LDFLAGS = -pthread -Wl,--gc-sections -Wl,--as-needed $(HARDENING_LDFLAGS) $(SANITIZE_FLAGS)
 ifdef SANITIZE
 SANITIZE_FLAGS = -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 endif
+
+# Hardening comes before CFLAGS and LDFLAGS, which may so overrule it. The C library's checked functions need an
+# optimiser, and hide accesses from a sanitizer; a packager's own level stands.
+TARGET := $(shell $(CC) -dumpmachine 2>/dev/null)
+OPTIMISED = $(filter-out -O0,$(lastword $(filter -O%,$(CFLAGS))))
+FORTIFY = $(if $(SANITIZE)$(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+HARDENING_CFLAGS = -fstack-protector-strong $(if $(OPTIMISED),$(FORTIFY)) -Wformat-security \
+	$(if $(filter x86_64-%,$(TARGET)),-fstack-clash-protection -fcf-protection) \
+	$(if $(filter aarch64-%,$(TARGET)),-mbranch-protection=standard $(if $(IS_CLANG),,-fstack-clash-protection))
+HARDENING_LDFLAGS = -Wl,-z,relro,-z,now,-z,noexecstack $(PIE)
+IS_CLANG := $(findstring clang,$(shell $(CC) --version 2>/dev/null))
+PIE = -pie
 
 .DELETE_ON_ERROR:
 .SECONDARY:

@@ -19,6 +19,9 @@ extern "C" {
 #define SEALNET_API
 #endif
 
+/* The version of this header. sealnet_version() gives that of the library which is running. */
+#define SEALNET_VERSION "0.1.0"
+
 #define SEALNET_JSON "application/json"
 #define SEALNET_SAFETENSORS "application/x-safetensors"
 #define SEALNET_DARKNET_WEIGHTS "application/x-darknet-weights"
