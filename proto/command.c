@@ -32,6 +32,8 @@ static const sn_command_info commands[SN_CMD_COUNT] = {
         .summary = "Tell whether the daemon is up"},
     [SN_CMD_INFO] = {"info", "GET", "/v1/info", CALLERS, 0, SN_BY_KEEPER, CONTROL,
         .summary = "Show the daemon's version, public keys, limits and back end"},
+    [SN_CMD_OPENAPI] = {"openapi", "GET", "/v1/openapi.json", CALLERS, 0, SN_BY_FRONT, CONTROL,
+        .summary = "Describe this API in OpenAPI 3.1"},
     [SN_CMD_LIST] = {"list", "GET", SESSIONS, OWNERS, 0, SN_BY_KEEPER, CONTROL,
         .summary = "List the caller's sessions"},
     [SN_CMD_CREATE] = {"create", "POST", SESSIONS, OWNERS, 0, SN_BY_KEEPER, CONTROL, .creates = true,

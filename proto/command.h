@@ -12,6 +12,7 @@
 typedef enum {
     SN_CMD_HEALTH,
     SN_CMD_INFO,
+    SN_CMD_OPENAPI,
     SN_CMD_LIST,
     SN_CMD_CREATE,
     SN_CMD_DESCRIBE,

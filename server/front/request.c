@@ -4,6 +4,7 @@
 #include <sodium.h>
 
 #include "proto/codec.h"
+#include "proto/openapi/openapi.h"
 #include "server/front/headers.h"
 
 static const sn_command_info *info_of(const sn_request *request)
@@ -158,6 +159,8 @@ static sn_status forward(sn_request *request, const sn_body *body, sn_error *err
 
     switch (info_of(request)->answerer) {
     case SN_BY_FRONT:
+        if (request->route.command == SN_CMD_OPENAPI)
+            return sn_openapi_document(&request->reply.body.fields, error);
         request->reply.body.fields = json_pack("{ss}", "status", "ok");
         return request->reply.body.fields ? SN_OK : sn_fail_memory(error);
     case SN_BY_KEEPER:

@@ -255,7 +255,7 @@ static void anothers_session_looks_like_none_on_every_route(void **state)
 }
 
 /* Spelled out, not read from the table's roles, so that a slip there fails here. */
-#define PREDICT_MAY " health info describe plan forward predict evaluate "
+#define PREDICT_MAY " health info openapi describe plan forward predict evaluate "
 #define TRAIN_MAY PREDICT_MAY "workspace truth output backward input_grad update loss step checkpoint "
 #define SESSION_MAY TRAIN_MAY "weights_get model_get "
 #define KEY_MAY                                                                                              \
