@@ -13,6 +13,9 @@
  * field of the request names the media type that is sent or wanted. */
 #define SN_FILE_TENSOR "file"
 #define SN_MEDIA_FIELD "media_type"
+/* Likewise the front's alone: the tensors that a `predict` must give, so that the gate can refuse it before
+ * any row is counted. */
+#define SN_OUTPUTS_FIELD "outputs"
 
 /* Which top-level fields are tensors. The lists end in NULL, and may be NULL. A NULL schema has no tensors.
  */

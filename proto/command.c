@@ -5,6 +5,8 @@
 
 #define SESSIONS "/v1/sessions"
 #define S SESSIONS "/{id}"
+#define M "/v2/models/{id}"
+#define V M "/versions/{version}"
 #define PLACEHOLDER "{id}"
 
 enum {
@@ -100,6 +102,25 @@ static const sn_command_info commands[SN_CMD_COUNT] = {
         .audited = true, .summary = "Seal and sign with new keys, keeping the old ones to open files"},
     [SN_CMD_PLAN] = {"plan", "GET", S "/plan", CALLERS, 0, SN_BY_WORKER, CONTROL,
         .summary = "List the nodes that the network runs as, with their memory"},
+    /* The Open Inference Protocol, which the front translates: server/front/kserve.h */
+    [SN_CMD_KSERVE_SERVER] = {"kserve_server", "GET", "/v2", CALLERS, 0, SN_BY_FRONT, CONTROL,
+        .summary = "Show the server's name, version and extensions"},
+    [SN_CMD_KSERVE_LIVE] = {"kserve_live", "GET", "/v2/health/live", ANYONE, 0, SN_BY_FRONT, CONTROL,
+        .summary = "Tell whether the server is up"},
+    [SN_CMD_KSERVE_READY] = {"kserve_ready", "GET", "/v2/health/ready", ANYONE, 0, SN_BY_FRONT, CONTROL,
+        .summary = "Tell whether the server can take calls"},
+    [SN_CMD_KSERVE_MODEL] = {"kserve_model", "GET", M, CALLERS, 0, SN_BY_WORKER, CONTROL,
+        .summary = "Show a model's input, and the outputs that its policy allows"},
+    [SN_CMD_KSERVE_VERSION] = {"kserve_version", "GET", V, CALLERS, 0, SN_BY_WORKER, CONTROL,
+        .summary = "Show the input and outputs of a model's version"},
+    [SN_CMD_KSERVE_MODEL_READY] = {"kserve_model_ready", "GET", M "/ready", CALLERS, 0, SN_BY_WORKER, CONTROL,
+        .summary = "Tell whether a model can take rows"},
+    [SN_CMD_KSERVE_VERSION_READY] = {"kserve_version_ready", "GET", V "/ready", CALLERS, 0, SN_BY_WORKER, CONTROL,
+        .summary = "Tell whether a model's version can take rows"},
+    [SN_CMD_KSERVE_INFER] = {"kserve_infer", "POST", M "/infer", CALLERS, 0, SN_BY_WORKER, ROWS(no_tensors),
+        .summary = "Run rows through a model"},
+    [SN_CMD_KSERVE_VERSION_INFER] = {"kserve_version_infer", "POST", V "/infer", CALLERS, 0, SN_BY_WORKER,
+        ROWS(no_tensors), .summary = "Run rows through a model's version"},
 };
 /* clang-format on */
 
@@ -118,7 +139,7 @@ bool sn_command_takes_tensor(sn_command command, const char *name)
 
 bool sn_command_has_session(sn_command command)
 {
-    return strncmp(commands[command].path, S, strlen(S)) == 0;
+    return strstr(commands[command].path, PLACEHOLDER) != NULL;
 }
 
 sn_status sn_command_admit(sn_command command, sn_role role, sn_error *error)

@@ -24,13 +24,12 @@ static sn_status note_tensor(decoder *state, const char *name, sn_error *error)
     return json_object_set_new(state->tensor_names, name, json_null()) == 0 ? SN_OK : sn_fail_memory(error);
 }
 
-static sn_status read_member_value(decoder *state, sn_scanner *scanner, const char *name, sn_error *error)
+static sn_status read_member(void *context, sn_scanner *scanner, const char *name, sn_error *error)
 {
+    decoder *state = context;
     if (json_object_get(state->body->fields, name) || json_object_get(state->tensor_names, name))
         return sn_fail(error, SN_INVALID, "duplicate_field", name, "%.128s is given twice; give it once",
                        name);
-    if (!sn_scan_accept(scanner, ':'))
-        return sn_scan_fail(scanner, "expected ':'", error);
     sn_dtype dtype = tensor_dtype(&state->schema, name);
     if (dtype != SN_DTYPE_COUNT) {
         sn_status status = note_tensor(state, name, error);
@@ -45,33 +44,13 @@ static sn_status read_member_value(decoder *state, sn_scanner *scanner, const ch
     return json_object_set_new(state->body->fields, name, value) == 0 ? SN_OK : sn_fail_memory(error);
 }
 
-static sn_status read_member(decoder *state, sn_scanner *scanner, sn_error *error)
-{
-    if (sn_scan_peek(scanner) != '"')
-        return sn_scan_fail(scanner, "expected a field's name in double quotes", error);
-    json_t *name;
-    sn_status status = sn_scan_value(&name, scanner, 1, error);
-    if (status == SN_OK)
-        status = read_member_value(state, scanner, json_string_value(name), error);
-    json_decref(name);
-    return status;
-}
-
 static sn_status read_object(decoder *state, sn_bytes text, sn_error *error)
 {
     sn_scanner scanner = sn_scanner_of(text, SN_JSON_LIMITS);
     if (sn_scan_peek(&scanner) < 0)
         return SN_OK;
-    if (!sn_scan_accept(&scanner, '{'))
-        return sn_scan_fail(&scanner, "the body must be an object, which starts with '{'", error);
-    for (bool more = sn_scan_peek(&scanner) != '}'; more; more = sn_scan_accept(&scanner, ',')) {
-        sn_status status = read_member(state, &scanner, error);
-        if (status != SN_OK)
-            return status;
-    }
-    if (!sn_scan_accept(&scanner, '}'))
-        return sn_scan_fail(&scanner, "expected ',' or '}'", error);
-    return sn_scan_end(&scanner, error);
+    sn_status status = sn_scan_members(&scanner, read_member, state, error);
+    return status == SN_OK ? sn_scan_end(&scanner, error) : status;
 }
 
 static sn_status admit_binary(decoder *state, const char *name, sn_error *error)

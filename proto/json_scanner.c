@@ -105,6 +105,31 @@ sn_status sn_scan_value(json_t **out, sn_scanner *scanner, int depth, sn_error *
     return sn_scan_fail(scanner, describe(code), error);
 }
 
+static sn_status scan_member(sn_scanner *scanner, sn_member_reader *read, void *context, sn_error *error)
+{
+    if (sn_scan_peek(scanner) != '"')
+        return sn_scan_fail(scanner, "expected a field's name in double quotes", error);
+    json_t *name;
+    sn_status status = sn_scan_value(&name, scanner, 1, error);
+    if (status == SN_OK)
+        status = sn_scan_accept(scanner, ':') ? read(context, scanner, json_string_value(name), error)
+                                              : sn_scan_fail(scanner, "expected ':'", error);
+    json_decref(name);
+    return status;
+}
+
+sn_status sn_scan_members(sn_scanner *scanner, sn_member_reader *read, void *context, sn_error *error)
+{
+    if (!sn_scan_accept(scanner, '{'))
+        return sn_scan_fail(scanner, "the body must be an object, which starts with '{'", error);
+    for (bool more = sn_scan_peek(scanner) != '}'; more; more = sn_scan_accept(scanner, ',')) {
+        sn_status status = scan_member(scanner, read, context, error);
+        if (status != SN_OK)
+            return status;
+    }
+    return sn_scan_accept(scanner, '}') ? SN_OK : sn_scan_fail(scanner, "expected ',' or '}'", error);
+}
+
 sn_status sn_scan_end(sn_scanner *scanner, sn_error *error)
 {
     return sn_scan_peek(scanner) < 0

@@ -38,6 +38,10 @@ void sn_scan_error(const sn_scanner *scanner, const char *problem, sn_error *err
 
 /* Reads one value, which lies within `depth` objects and arrays. */
 SN_MUST_USE sn_status sn_scan_value(json_t **out, sn_scanner *scanner, int depth, sn_error *error);
+/* Reads an object. `read` is called after each name and colon, and must consume the value. */
+typedef sn_status sn_member_reader(void *context, sn_scanner *scanner, const char *name, sn_error *error);
+SN_MUST_USE sn_status sn_scan_members(sn_scanner *scanner, sn_member_reader *read, void *context,
+                                      sn_error *error);
 SN_MUST_USE sn_status sn_scan_end(sn_scanner *scanner, sn_error *error);
 /* Reads an array of numbers, nested or flat, into a new F32 or I64 tensor of `body`. */
 SN_MUST_USE sn_status sn_scan_tensor(sn_body *body, sn_scanner *scanner, const char *name, sn_dtype dtype,

@@ -10,6 +10,7 @@
 #include "proto/error.h"
 
 enum {
+    SN_TOP_COUNT = 5, /* the labels that `top` ranks */
     SN_MAX_POLICY_RECIPIENTS = 16,
     SN_POLICY_RECIPIENT_SIZE = 63, /* "age1...", with its terminator */
     SN_MAX_POLICY_SIGNERS = 16,

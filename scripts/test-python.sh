@@ -10,7 +10,7 @@ part=${1:?usage: $0 client|torch [PYTEST_ARGUMENT...]}
 build=${BUILD:-$PWD/build}
 folder=$build/python-$part
 python=${SEALNET_TEST_PYTHON:-$folder/bin/python}
-needs=(numpy safetensors pytest hatchling)
+needs=(numpy safetensors pytest hatchling 'tritonclient[http]' ml_dtypes)
 selection=(client/python/tests --ignore client/python/tests/torch_extra)
 if [[ $part == torch ]]; then
     needs+=(torch huggingface_hub)

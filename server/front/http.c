@@ -70,6 +70,8 @@ static enum MHD_Result on_headers(exchange *self, sn_front *front, struct MHD_Co
         .length = length ? strtoull(length, NULL, 10) : 0,
         .content_type = header(http, MHD_HTTP_HEADER_CONTENT_TYPE),
         .accept = header(http, MHD_HTTP_HEADER_ACCEPT),
+        .content_encoding = header(http, MHD_HTTP_HEADER_CONTENT_ENCODING),
+        .json_size = header(http, SN_KSERVE_LENGTH_HEADER),
     };
 
     if (!sn_connection_enter(self->connection, SN_PHASE_SERVING))

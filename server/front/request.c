@@ -6,6 +6,7 @@
 #include "proto/codec.h"
 #include "proto/openapi/openapi.h"
 #include "server/front/headers.h"
+#include "server/front/kserve.h"
 
 static const sn_command_info *info_of(const sn_request *request)
 {
@@ -107,6 +108,8 @@ sn_status sn_request_admit(sn_request *request, sn_front *front, const sn_reques
 
     const sn_command_info *info = info_of(request);
     choose_encoding(request, head);
+    if (sn_kserve_serves(request->route.command) && (status = sn_kserve_admit(request, head, error)) != SN_OK)
+        return status;
     if ((status = make_room(request, head->length, error)) != SN_OK ||
         (status = sn_upload_expect(&request->upload, head->length, error)) != SN_OK || !takes_turn(request))
         return status;
@@ -153,7 +156,7 @@ static sn_status call_worker(sn_request *request, sn_outgoing message, sn_error 
 static sn_status forward(sn_request *request, const sn_body *body, sn_error *error)
 {
     sn_outgoing message = {.kind = SN_MSG_COMMAND,
-                           .command = request->route.command,
+                           .command = sn_kserve_native_command(request->route.command),
                            .body = body,
                            .file = &request->upload.file};
 
@@ -181,12 +184,29 @@ static sn_status forward_in_turn(sn_request *request, const sn_body *body, sn_er
     return status;
 }
 
+static sn_status refuse_field(const sn_body *body, const char *name, sn_error *error)
+{
+    return json_object_get(body->fields, name)
+               ? sn_fail(error, SN_INVALID, "unknown_field", name, "unknown field \"%s\"", name)
+               : SN_OK;
+}
+
+/* A caller may not send the fields that are the front's alone. */
+static sn_status decode(sn_request *request, sn_body *body, sn_error *error)
+{
+    const sn_command command = request->route.command;
+
+    if (sn_kserve_infers(command))
+        return sn_kserve_read(request, body, error);
+    sn_status status = sn_upload_decode(&request->upload, body, command, error);
+    if (status == SN_OK && command == SN_CMD_PREDICT)
+        status = refuse_field(body, SN_OUTPUTS_FIELD, error);
+    return status == SN_OK ? refuse_field(body, SN_MEDIA_FIELD, error) : status;
+}
+
 /* Tells the worker what the headers said, in a field that is the front's alone. */
 static sn_status name_media_type(const sn_request *request, sn_body *body, sn_error *error)
 {
-    if (json_object_get(body->fields, SN_MEDIA_FIELD))
-        return sn_fail(error, SN_INVALID, "unknown_field", SN_MEDIA_FIELD, "unknown field \"%s\"",
-                       SN_MEDIA_FIELD);
     if (!request->is_darknet)
         return SN_OK;
     if (!body->fields)
@@ -203,11 +223,13 @@ sn_status sn_request_run(sn_request *request, sn_error *error)
     sn_status status;
 
     if ((status = sn_upload_finish(&request->upload, &cost, error)) != SN_OK ||
-        (status = sn_charge_raise(&request->charge, cost, error)) != SN_OK ||
-        (status = sn_upload_decode(&request->upload, &body, request->route.command, error)) != SN_OK)
+        (status = sn_charge_raise(&request->charge, cost, error)) != SN_OK)
         return status;
-    if ((status = name_media_type(request, &body, error)) == SN_OK)
+    if ((status = decode(request, &body, error)) == SN_OK &&
+        (status = name_media_type(request, &body, error)) == SN_OK)
         status = (takes_turn(request) ? forward_in_turn : forward)(request, &body, error);
+    if (status == SN_OK && sn_kserve_serves(request->route.command))
+        status = sn_kserve_answer(request, error);
     sn_body_clear(&body);
     return status;
 }

@@ -2,6 +2,7 @@
 #ifndef SN_FRONT_REQUEST_H
 #define SN_FRONT_REQUEST_H
 
+#include "proto/kserve/kserve.h"
 #include "server/front/accounts.h"
 #include "server/front/connections.h"
 #include "server/front/tls.h"
@@ -17,9 +18,10 @@ typedef struct {
 
 typedef struct {
     const char *method, *path;
-    const char *token;                 /* or NULL */
-    uint64_t length;                   /* as declared; 0 if chunked */
-    const char *content_type, *accept; /* or NULL */
+    const char *token;                        /* or NULL */
+    uint64_t length;                          /* as declared; 0 if chunked */
+    const char *content_type, *accept;        /* or NULL */
+    const char *content_encoding, *json_size; /* or NULL; for /v2 */
 } sn_request_head;
 
 /* Starts as all zeros. */
@@ -31,6 +33,7 @@ typedef struct {
     sn_charge charge;
     sn_visit visit;
     sn_upload upload;
+    sn_kserve_wishes wishes;
     bool is_darknet;  /* the weights come, or are wanted, as a darknet file */
     sn_message reply; /* its `body`, or its `file` */
 } sn_request;

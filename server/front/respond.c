@@ -1,10 +1,12 @@
 #include "server/front/respond.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "proto/codec.h"
 #include "server/common/log.h"
 #include "server/front/headers.h"
+#include "server/front/kserve.h"
 
 #define MEDIA_FILE "application/octet-stream"
 
@@ -16,23 +18,47 @@ static void free_buffer(void *buffer)
     free(buffer);
 }
 
-/* From one buffer, which leaves in the same write as the headers. */
+/* From one buffer, which leaves in the same write as the headers. Takes it over, whatever `status` its writer
+ * gave. */
+static sn_status adopt(struct MHD_Response **out, sn_buffer *bytes, sn_status status, sn_error *error)
+{
+    *out = status == SN_OK ? MHD_create_response_from_buffer_with_free_callback_cls(bytes->size, bytes->data,
+                                                                                    free_buffer, bytes)
+                           : NULL;
+    if (*out)
+        return SN_OK;
+    if (bytes)
+        free_buffer(bytes);
+    return status == SN_OK ? sn_fail_memory(error) : status;
+}
+
 static sn_status encode(struct MHD_Response **out, const sn_body *body, bool binary, sn_error *error)
 {
     sn_buffer *bytes = calloc(1, sizeof *bytes);
+    sn_status status = bytes ? (binary ? sn_body_encode_safetensors : sn_body_encode_json)(bytes, body, error)
+                             : sn_fail_memory(error);
 
-    *out = NULL;
-    if (!bytes)
-        return sn_fail_memory(error);
-    sn_status status = (binary ? sn_body_encode_safetensors : sn_body_encode_json)(bytes, body, error);
-    if (status == SN_OK) {
-        *out = MHD_create_response_from_buffer_with_free_callback_cls(bytes->size, bytes->data, free_buffer,
-                                                                      bytes);
-        status = *out ? SN_OK : sn_fail_memory(error);
-    }
-    if (status != SN_OK)
-        free_buffer(bytes);
-    return status;
+    return adopt(out, bytes, status, error);
+}
+
+static sn_status encode_inference(struct MHD_Response **out, const char **type, const sn_request *request,
+                                  sn_error *error)
+{
+    sn_buffer *bytes = calloc(1, sizeof *bytes);
+    size_t json_size = 0;
+    sn_status status = bytes ? sn_kserve_encode(bytes, &json_size, request->route.id, &request->reply.body,
+                                                &request->wishes, error)
+                             : sn_fail_memory(error);
+    char text[sizeof "18446744073709551615"];
+
+    *type = json_size ? MEDIA_FILE : SN_MEDIA_JSON;
+    if ((status = adopt(out, bytes, status, error)) != SN_OK || json_size == 0)
+        return status;
+    (void)snprintf(text, sizeof text, "%zu", json_size);
+    if (MHD_add_response_header(*out, SN_KSERVE_LENGTH_HEADER, text) == MHD_YES)
+        return SN_OK;
+    MHD_destroy_response(*out);
+    return sn_fail_memory(error);
 }
 
 /* A NULL response drops the connection. */
@@ -85,7 +111,11 @@ enum MHD_Result sn_respond(struct MHD_Connection *connection, sn_request *reques
     const sn_command_info *info = sn_command_describe(request->route.command);
     unsigned status = info->creates ? MHD_HTTP_CREATED : MHD_HTTP_OK;
     struct MHD_Response *response;
-    bool binary = prefers_safetensors(connection), repeatable = strcmp(info->method, "GET") == 0;
+    const bool binary = sn_kserve_serves(request->route.command)
+                            ? sn_kserve_wants_only_binary(&request->wishes)
+                            : prefers_safetensors(connection);
+    const char *type = binary ? SN_MEDIA_SAFETENSORS : SN_MEDIA_JSON;
+    const bool repeatable = strcmp(info->method, "GET") == 0;
     sn_bytes file;
     const bool is_file = find_file(&file, request);
     sn_error error;
@@ -99,9 +129,11 @@ enum MHD_Result sn_respond(struct MHD_Connection *connection, sn_request *reques
         response = MHD_create_response_from_buffer(file.size, (void *)file.data, MHD_RESPMEM_PERSISTENT);
         return queue(connection, status, response, request->is_darknet ? SN_MEDIA_DARKNET : MEDIA_FILE);
     }
-    if (encode(&response, &request->reply.body, binary, &error) != SN_OK)
+    if ((sn_kserve_infers(request->route.command)
+             ? encode_inference(&response, &type, request, &error)
+             : encode(&response, &request->reply.body, binary, &error)) != SN_OK)
         return sn_respond_error(connection, request, &error);
-    return queue(connection, status, response, binary ? SN_MEDIA_SAFETENSORS : SN_MEDIA_JSON);
+    return queue(connection, status, response, type);
 }
 
 static void add_advice(struct MHD_Response *response, const sn_request *request, sn_status status)

@@ -10,9 +10,20 @@ enum {
     FIELD_VALUE_COST = 256, /* jansson's largest, an empty object */
 };
 
+/* How many of a body's first `size` bytes belong in `text`. */
+static uint64_t text_share(const sn_upload *upload, uint64_t size)
+{
+    return upload->encoding == SN_ENCODING_JSON || size < upload->json_size ? size : upload->json_size;
+}
+
+static uint64_t binary_size(const sn_upload *upload)
+{
+    return upload->size - text_share(upload, upload->size);
+}
+
 static sn_status move_to_file(sn_upload *upload, sn_error *error)
 {
-    sn_bytes so_far = {upload->slot ? upload->slot->data : NULL, upload->size};
+    sn_bytes so_far = {upload->slot ? upload->slot->data : NULL, binary_size(upload)};
     sn_status status = sn_region_new_file(&upload->file, error);
 
     upload->slot = NULL;
@@ -21,21 +32,17 @@ static sn_status move_to_file(sn_upload *upload, sn_error *error)
 
 sn_status sn_upload_expect(sn_upload *upload, size_t size, sn_error *error)
 {
-    const bool has_room =
-        upload->encoding != SN_ENCODING_JSON || size == 0 || sn_buffer_reserve(&upload->text, size);
+    const size_t text = text_share(upload, size);
 
-    return has_room ? SN_OK : sn_fail_memory(error);
+    return text == 0 || sn_buffer_reserve(&upload->text, text) ? SN_OK : sn_fail_memory(error);
 }
 
-sn_status sn_upload_append(sn_upload *upload, sn_bytes piece, sn_error *error)
+static sn_status append_binary(sn_upload *upload, sn_bytes piece, sn_error *error)
 {
     sn_status status = SN_OK;
 
-    if (upload->encoding == SN_ENCODING_JSON) {
-        sn_buffer_append(&upload->text, piece.data, piece.size);
-        status = sn_buffer_status(&upload->text, error);
-    } else if (upload->slot && piece.size <= SN_SLOT_SIZE - upload->size) {
-        memcpy(upload->slot->data + upload->size, piece.data, piece.size);
+    if (upload->slot && piece.size <= SN_SLOT_SIZE - binary_size(upload)) {
+        memcpy(upload->slot->data + binary_size(upload), piece.data, piece.size);
         upload->slot->used += piece.size;
     } else if (upload->file.fd || (status = move_to_file(upload, error)) == SN_OK) {
         status = sn_fd_write(upload->file.fd, piece, error);
@@ -44,17 +51,29 @@ sn_status sn_upload_append(sn_upload *upload, sn_bytes piece, sn_error *error)
     return status;
 }
 
+sn_status sn_upload_append(sn_upload *upload, sn_bytes piece, sn_error *error)
+{
+    const size_t text = text_share(upload, upload->size + piece.size) - text_share(upload, upload->size);
+
+    if (text > 0)
+        sn_buffer_append(&upload->text, piece.data, text);
+    upload->size += text;
+    sn_status status = sn_buffer_status(&upload->text, error);
+    if (status != SN_OK || text == piece.size)
+        return status;
+    return append_binary(upload, (sn_bytes){piece.data + text, piece.size - text}, error);
+}
+
 uint64_t sn_upload_receiving_cost(const sn_upload *upload, uint64_t size)
 {
     /* A buffer that grows holds its contents twice for a moment. */
-    return upload->encoding == SN_ENCODING_JSON ? 2 * size : size;
+    return size + text_share(upload, size);
 }
 
-static sn_bytes bytes_of(const sn_upload *upload)
+sn_bytes sn_upload_binary(const sn_upload *upload)
 {
-    if (upload->encoding == SN_ENCODING_JSON)
-        return sn_buffer_bytes(&upload->text);
-    return upload->slot ? (sn_bytes){upload->slot->data, upload->size} : sn_region_bytes(&upload->file);
+    return upload->slot ? (sn_bytes){upload->slot->data, binary_size(upload)}
+                        : sn_region_bytes(&upload->file);
 }
 
 /* At least as many as there are values and names in the JSON. */
@@ -79,12 +98,12 @@ static uint64_t count_values(sn_bytes text)
 
 static sn_bytes json_of(const sn_upload *upload)
 {
-    sn_reader file = sn_reader_of(bytes_of(upload));
+    sn_reader file = sn_reader_of(sn_upload_binary(upload));
     sn_bytes header;
     uint64_t size;
 
-    if (upload->encoding == SN_ENCODING_JSON)
-        return bytes_of(upload);
+    if (upload->encoding == SN_ENCODING_JSON || upload->encoding == SN_ENCODING_MIXED)
+        return sn_buffer_bytes(&upload->text);
     bool has_header = upload->encoding == SN_ENCODING_SAFETENSORS && sn_take_u64(&file, &size) &&
                       size <= SN_MAX_HEADER_SIZE && sn_take(&file, size, &header);
     return has_header ? header : (sn_bytes){0};
@@ -111,14 +130,14 @@ sn_status sn_upload_decode(sn_upload *upload, sn_body *out, sn_command command, 
                         .all_floats = info->body == SN_BODY_TENSORS};
 
     if (upload->encoding == SN_ENCODING_FILE) {
-        const sn_bytes file = bytes_of(upload);
+        const sn_bytes file = sn_upload_binary(upload);
         return info->body == SN_BODY_FILE || file.size == 0
                    ? SN_OK
                    : sn_body_borrow(out, SN_FILE_TENSOR, SN_U8, 1, &file.size, file.data, error);
     }
     if (upload->encoding == SN_ENCODING_SAFETENSORS)
-        return sn_body_decode_safetensors(out, bytes_of(upload), &schema, error);
-    sn_status status = sn_body_decode_json(out, bytes_of(upload), &schema, error);
+        return sn_body_decode_safetensors(out, sn_upload_binary(upload), &schema, error);
+    sn_status status = sn_body_decode_json(out, sn_buffer_bytes(&upload->text), &schema, error);
     sn_buffer_free(&upload->text);
     return status;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/codec.h"
 #include "server/worker/layer_json.h"
 #include "server/worker/notes.h"
 #include "server/worker/paths.h"
@@ -48,6 +49,8 @@ static sn_status require(const sn_policy *policy, unsigned needs, const char *fi
         {PLAIN_WEIGHTS, "plain_weights is false"},
         {TUNE, "tune is false"},
         {LOSS, "loss is none"},
+        {TOP, "output is label"},
+        {SCORES, "output is not scores"},
     };
     unsigned missing = needs & ~rights_of(policy);
     size_t i = 0;
@@ -82,6 +85,17 @@ static sn_status check_fields(const sn_policy *policy, const sn_body *request, s
     if (status == SN_OK && sn_body_find(request, "grad"))
         status = require(policy, GRADIENTS, "grad", "sending a gradient", error);
     return status;
+}
+
+static sn_status check_outputs(const sn_policy *policy, const json_t *names, sn_error *error)
+{
+    const bool wants_top = list_has(names, "top");
+
+    if (wants_top && policy->output == SN_OUTPUT_SCORES)
+        return sn_fail(error, SN_INVALID, "unknown_choice", SN_OUTPUTS_FIELD,
+                       "this model gives scores in place of top");
+    return require(policy, (wants_top ? TOP : 0) | (list_has(names, "scores") ? SCORES : 0), SN_OUTPUTS_FIELD,
+                   "these outputs", error);
 }
 
 /* A large rate or decay would rewrite the weights in a way that the caller chose. */
@@ -189,6 +203,8 @@ sn_status sn_gate_request(const sn_session *session, sn_command command, const s
         (status = check_scope(session, command, request, error)) != SN_OK)
         return status;
     switch (command) {
+    case SN_CMD_PREDICT:
+        return check_outputs(policy, json_object_get(request->fields, SN_OUTPUTS_FIELD), error);
     case SN_CMD_LOSS:
         return require(policy, LOSS, NULL, "reading the loss", error);
     case SN_CMD_UPDATE:

@@ -5,8 +5,6 @@
 #include "server/worker/gate.h"
 #include "server/worker/state.h"
 
-enum { TOP_COUNT = 5 };
-
 sn_status sn_reply_set(sn_body *reply, const char *name, json_t *value, sn_error *error)
 {
     return json_object_set_new(reply->fields, name, value) == 0 ? SN_OK : sn_fail_memory(error);
@@ -55,7 +53,7 @@ static sn_status reserve_rows(sn_body *reply, const char *name, size_t rows, nn_
 static sn_status reserve_output(sn_body *reply, const sn_session *session, size_t rows, sn_error *error)
 {
     nn_shape row = nn_model_output_shape(session->model->engine);
-    size_t ranking[] = {rows, nn_shape_size(row) < TOP_COUNT ? nn_shape_size(row) : TOP_COUNT};
+    size_t ranking[] = {rows, nn_shape_size(row) < SN_TOP_COUNT ? nn_shape_size(row) : SN_TOP_COUNT};
     void *data;
     sn_status status = sn_body_allocate(reply, &data, "labels", SN_I64, 1, ranking, error);
 

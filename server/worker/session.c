@@ -43,7 +43,7 @@ static const route routes[SN_CMD_COUNT] = {
     [SN_CMD_UPDATE] = {sn_handle_update, WITH_LAYERS, CHANGES, NULL},
     [SN_CMD_LOSS] = {sn_handle_loss, WITH_LAYERS, CHANGES, no_fields},
     [SN_CMD_STEP] = {sn_handle_step, WITH_LAYERS, CHANGES, SN_NAMES("want", "expect_step")},
-    [SN_CMD_PREDICT] = {sn_handle_predict, WITH_LAYERS, READS, no_fields},
+    [SN_CMD_PREDICT] = {sn_handle_predict, WITH_LAYERS, READS, SN_NAMES(SN_OUTPUTS_FIELD)},
     [SN_CMD_EVALUATE] = {sn_handle_evaluate, WITH_LAYERS, READS, no_fields},
 };
 

@@ -219,8 +219,9 @@ static const char *path_of(sn_command command, const test_session *session)
     const char *path = sn_command_describe(command)->path;
 
     if (sn_command_has_session(command))
-        path = textf("%s%s", session->path, strchr(path, '}') + 1);
-    return strchr(path, '{') ? textf("%.*s999999", (int)strcspn(path, "{"), path) : path;
+        path = textf("%.*s%s%s", (int)strcspn(path, "{"), path, session_id(session), strchr(path, '}') + 1);
+    return strchr(path, '{') ? textf("%.*s999999%s", (int)strcspn(path, "{"), path, strchr(path, '}') + 1)
+                             : path;
 }
 
 static const http_reply *try_command(sn_command command, const test_session *session, const char *token)
@@ -255,7 +256,11 @@ static void anothers_session_looks_like_none_on_every_route(void **state)
 }
 
 /* Spelled out, not read from the table's roles, so that a slip there fails here. */
-#define PREDICT_MAY " health info openapi describe plan forward predict evaluate "
+#define ANYONE_MAY " health kserve_live kserve_ready "
+#define KSERVE_MAY                                                                                           \
+    "kserve_server kserve_model kserve_version kserve_model_ready kserve_version_ready kserve_infer "        \
+    "kserve_version_infer "
+#define PREDICT_MAY ANYONE_MAY KSERVE_MAY "info openapi describe plan forward predict evaluate "
 #define TRAIN_MAY PREDICT_MAY "workspace truth output backward input_grad update loss step checkpoint "
 #define SESSION_MAY TRAIN_MAY "weights_get model_get "
 #define KEY_MAY                                                                                              \
@@ -288,7 +293,7 @@ static void each_token_reaches_just_its_routes(void **state)
         expect_reach(&session, session.token, SESSION_MAY, 403);
         expect_reach(&session, train.token, TRAIN_MAY, 403);
         expect_reach(&session, predict.token, PREDICT_MAY, 403);
-        expect_reach(&session, predict.id, " health ", 401);
+        expect_reach(&session, predict.id, ANYONE_MAY, 401);
         session_as(&session, predict.token, 403, "POST", "/forward",
                    "{\"input\": [[1, 2]], \"labels\": [0], \"train\": true}");
         session_as(&session, predict.token, 200, "POST", "/predict", ONE_INPUT);

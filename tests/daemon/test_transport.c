@@ -6,6 +6,7 @@
 #include "proto/codec.h"
 #include "server/common/protocol.h"
 #include "tests/daemon/http.h"
+#include "tests/daemon/operating.h"
 
 static void unknown_routes_and_methods(void **state)
 {
@@ -21,14 +22,12 @@ static void unknown_routes_and_methods(void **state)
                         "force");
 }
 
-/* A path of the table, with "1" for the item that it may end in. */
-static const char *with_item(const char *path)
+/* A path of the table, with `value` for the first name in braces that it may have. */
+static const char *filled(const char *path, const char *value)
 {
-    static char filled[64];
-    size_t length = strcspn(path, "{");
+    const char *end = strchr(path, '}');
 
-    snprintf(filled, sizeof filled, "%.*s%s", (int)length, path, path[length] ? "1" : "");
-    return filled;
+    return end ? textf("%.*s%s%s", (int)strcspn(path, "{"), path, value, end + 1) : path;
 }
 
 /* Walks the table of commands, so that a new route is covered by being there. */
@@ -39,18 +38,17 @@ static void every_route_checks_its_caller(void **state)
 
     for (sn_command command = 0; command < SN_CMD_COUNT; command++) {
         const sn_command_info *info = sn_command_describe(command);
-        http_request request = {.method = info->method, .path = with_item(info->path)};
+        http_request request = {.method = info->method, .path = filled(info->path, "1")};
 
         if (sn_command_has_session(command)) {
-            request = session_request(&session, info->method, with_item(strchr(info->path, '}') + 1),
-                                      (sn_bytes){0});
+            request.path = filled(filled(info->path, session_id(&session)), "1");
             request.token = other.token;
             http_expect(daemon, 404, request);
         }
         request.token = NULL;
-        http_expect(daemon, command == SN_CMD_HEALTH ? 200 : 401, request);
+        http_expect(daemon, info->roles & SN_ROLE_STRANGER ? 200 : 401, request);
         request.token = "sn_0000000000000000000000000000000000000000000000000000000000000000";
-        http_expect(daemon, command == SN_CMD_HEALTH ? 200 : 401, request);
+        http_expect(daemon, info->roles & SN_ROLE_STRANGER ? 200 : 401, request);
         request.token = session.token;
         if (!(info->roles & SN_ROLE_SESSION))
             http_expect(daemon, 403, request);
