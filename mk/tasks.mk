@@ -25,7 +25,7 @@ format:
 
 lint:
 	@$(PACKAGES) install build test lint
-	@$(TASK_ENV) scripts/style.sh lint -std=c11 $(PROJECT_CPPFLAGS) $(CPPFLAGS)
+	@$(TASK_ENV) scripts/style.sh lint -std=c11 -Iclient/lib $(PROJECT_CPPFLAGS) $(CPPFLAGS)
 
 $(BUILD)/backends: $(BUILD)/obj/scripts/backends.o $(ENGINE)
 	@$(LINK) -lm

@@ -43,7 +43,7 @@ format() {
 lint() {
     local failures=()
     clang-format --dry-run -Werror "${c_files[@]}" || failures+=("clang-format (run make format)")
-    shellcheck .ci/run "${shell_files[@]}" || failures+=(shellcheck)
+    shellcheck .ci/run "${shell_files[@]}" packaging/completion/*.bash packaging/deb/p* || failures+=(shellcheck)
     if ((${#python_files[@]})); then
         python_tool ruff check -q "${python_files[@]}" || failures+=(ruff)
         # PyTorch is too large to install for this, so its classes are Any.

@@ -118,7 +118,7 @@ static void allow_sanitizers(rules *self)
           SCMP_SYS(readlinkat), SCMP_SYS(read), SCMP_SYS(lseek), SCMP_SYS(getdents), SCMP_SYS(getdents64),
           SCMP_SYS(sigaltstack), SCMP_SYS(getrlimit), SCMP_SYS(getppid), SCMP_SYS(pipe), SCMP_SYS(prctl),
           SCMP_SYS(getuid));
-    ALLOW_IF(self, prlimit64, IS(0, 0), SCMP_A2(SCMP_CMP_EQ, 0));
+    ALLOW_IF(self, prlimit64, IS(0, 0), SCMP_A2(SCMP_CMP_EQ, 0, 0));
     ALLOW_IF(self, fcntl, IS(1, F_SETFD));
     if (SN_CHECKS_LEAKS) {
         ALLOW(self, SCMP_SYS(ptrace), SCMP_SYS(wait4));
