@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "server/common/clock.h"
@@ -30,7 +31,7 @@ typedef struct {
     sn_program front_program;
     sn_child front;
     sn_body tls; /* what each new front is given */
-    bool started;
+    bool started, made_admin_token;
     int64_t next_round, next_checkpoints;
 } daemon_parts;
 
@@ -96,6 +97,7 @@ static sn_status open_state(daemon_parts *self, const sn_options *options, sn_er
     if ((status = sn_checkpoints_prepare(&sessions->checkpoints, keeper->store, error)) != SN_OK ||
         (status = sn_ledger_new(&sessions->workers.ledger, keeper->store, error)) != SN_OK)
         return status;
+    self->made_admin_token = !sn_state_dir_has(&self->dir, SN_FILE_ADMIN_TOKEN);
     return sn_admin_token_install(keeper->store, &self->dir, error);
 }
 
@@ -108,7 +110,9 @@ static sn_status open_listener(daemon_parts *self, const sn_options *options, sn
         const sn_status status = sn_tls_load(&self->tls.fields, pin, &options->tls, &self->dir, error);
         if (status != SN_OK)
             return status;
-        sn_log("the certificate's pin is %s", pin);
+        sn_log("the certificate's pin, which clients take as SEALNET_PIN, is %s (also in %s/" SN_FILE_TLS_PIN
+               ")",
+               pin, options->state_dir);
     } else {
         unlinkat(self->dir.fd, SN_FILE_TLS_PIN, 0); /* clients would expect TLS */
     }
@@ -152,6 +156,10 @@ static sn_status start(daemon_parts *self, const sn_options *options, sn_error *
         "version %s listens on %s (back end %s, threads %d); the admin token is in %s/" SN_FILE_ADMIN_TOKEN,
         SN_VERSION, self->listener.url, keeper->sessions.workers.setup.backend, options->worker.threads,
         options->state_dir);
+    if (self->made_admin_token)
+        sn_log("made an admin token, which clients take as SEALNET_TOKEN. Read it with `cat "
+               "%s/" SN_FILE_ADMIN_TOKEN "`; for a container, put `docker exec CONTAINER` before that",
+               options->state_dir);
     snprintf(endpoint, sizeof endpoint, "%s\n", self->listener.url);
     return sn_state_dir_write(&self->dir, SN_FILE_ENDPOINT, sn_text_bytes(endpoint), error);
 }
@@ -191,6 +199,17 @@ static int tend_if_due(daemon_parts *self)
     return (int)(self->next_round - now);
 }
 
+/* A container's first process inherits its orphans, on the main thread. Workers belong to the pool's threads,
+ * so the only other child that this wait can see is the front, which sn_child_stop collects. */
+static void collect_orphans(const daemon_parts *self)
+{
+    siginfo_t ended = {0};
+
+    while (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD) == 0 && ended.si_pid != 0 &&
+           ended.si_pid != self->front.pid)
+        waitpid(ended.si_pid, NULL, 0);
+}
+
 static void serve(daemon_parts *self)
 {
     for (;;) {
@@ -211,6 +230,8 @@ static void serve(daemon_parts *self)
         }
         if (waits[1].revents)
             accept_call(self);
+        if (waits[0].revents || !self->front.pid)
+            collect_orphans(self);
     }
 }
 

@@ -62,7 +62,14 @@ static sn_status make_private(const sn_state_dir *dir, sn_error *error)
         return sn_fail(error, SN_INVALID, "state_dir", NULL,
                        "%s holds other files and is open to other users; name a new or empty folder",
                        dir->path);
-    return fchmod(dir->fd, S_IRWXU) == 0 ? SN_OK : fail_on(dir, "set mode 0700 on", "", error);
+    if (fchmod(dir->fd, S_IRWXU) == 0)
+        return SN_OK;
+    if (errno == EPERM && folder.st_uid != geteuid())
+        return sn_fail(
+            error, SN_INVALID, "state_dir", NULL,
+            "%s belongs to user %u, and sealnetd runs as user %u; chown it, or name a new folder inside it",
+            dir->path, folder.st_uid, geteuid());
+    return fail_on(dir, "set mode 0700 on", "", error);
 }
 
 sn_status sn_state_dir_visit(sn_state_dir *out, const char *path, sn_error *error)
