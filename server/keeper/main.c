@@ -19,6 +19,7 @@
 #include "server/keeper/listener.h"
 #include "server/keeper/pool.h"
 #include "server/keeper/tokens.h"
+#include "server/keeper/variables.h"
 
 enum { EXIT_USAGE = 2, FRONT_RESTART_MS = 100 };
 
@@ -38,6 +39,13 @@ typedef struct {
 static void log_error(const sn_error *error)
 {
     sn_log("%s%s%s", error->field, error->field[0] ? ": " : "", error->message);
+}
+
+static sn_status blame_flag(sn_status status, const char *flag, sn_error *error)
+{
+    if (status != SN_OK)
+        snprintf(error->field, sizeof error->field, "%s", flag);
+    return status;
 }
 
 static sn_status prepare_process(daemon_parts *self, sn_error *error)
@@ -84,7 +92,7 @@ static sn_status open_state(daemon_parts *self, const sn_options *options, sn_er
     sn_status status;
 
     if ((status = sn_state_dir_open(&self->dir, options->state_dir, error)) != SN_OK)
-        return status;
+        return blame_flag(status, "--state-dir", error);
     unlinkat(self->dir.fd, SN_FILE_ENDPOINT, 0); /* one that a crash left */
     if ((status = sn_key_file_open(&keeper->keys, &self->dir, options->worker.weak_sandbox, error)) !=
             SN_OK ||
@@ -116,7 +124,7 @@ static sn_status open_listener(daemon_parts *self, const sn_options *options, sn
     } else {
         unlinkat(self->dir.fd, SN_FILE_TLS_PIN, 0); /* clients would expect TLS */
     }
-    return sn_listener_open(&self->listener, &options->listen, tls, error);
+    return blame_flag(sn_listener_open(&self->listener, &options->listen, tls, error), "--listen", error);
 }
 
 static sn_status start_front(daemon_parts *self, sn_error *error)
@@ -288,10 +296,12 @@ static int run_daemon(const sn_options *options)
     sn_error error;
 
     const sn_status status = start(&self, options, &error);
-    if (status == SN_OK)
+    if (status == SN_OK) {
         serve(&self);
-    else
+    } else {
+        sn_options_blame_variable(options, &error);
         log_error(&error);
+    }
     return stop(&self) && status == SN_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -316,6 +326,7 @@ static int run(const sn_options *options)
         return EXIT_FAILURE;
     umask(S_IRWXG | S_IRWXO);
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is one more full disk */
+    sn_warn_of_stray_variables();
     return options->backup || options->restore ? run_copy(options) : run_daemon(options);
 }
 

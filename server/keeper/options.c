@@ -152,6 +152,7 @@ static const flag flags[] = {
 };
 /* clang-format on */
 enum { FLAG_COUNT = sizeof flags / sizeof *flags };
+_Static_assert(FLAG_COUNT <= 64, "from_variables has a bit for each flag");
 
 typedef struct {
     char text[48];
@@ -166,6 +167,25 @@ static variable_name variable_of(const flag *f)
     for (char *c = name.text; *c; c++)
         *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
     return name;
+}
+
+bool sn_options_has_variable(const char *name)
+{
+    for (const flag *f = flags; f < flags + FLAG_COUNT; f++)
+        if (!f->no_variable && strcmp(variable_of(f).text, name) == 0)
+            return true;
+    return false;
+}
+
+void sn_options_blame_variable(const sn_options *options, sn_error *error)
+{
+    const char *blamed = error->field + strspn(error->field, "-");
+
+    for (size_t i = 0; i < FLAG_COUNT; i++)
+        if (options->from_variables >> i & 1 && strcmp(flags[i].name + strlen("--"), blamed) == 0) {
+            snprintf(error->field, sizeof error->field, "%s", variable_of(&flags[i]).text);
+            return;
+        }
 }
 
 void sn_options_print_help(void)
@@ -205,6 +225,8 @@ static sn_status apply(sn_options *options, const flag *f, const char *given, sn
     const char *variable = f->no_variable ? NULL : getenv(name.text);
     const char *text = given ? given : variable && *variable ? variable : f->fallback;
 
+    if (text && text == variable)
+        options->from_variables |= UINT64_C(1) << (f - flags);
     if (!text || f->read((char *)options + f->offset, f, text, error) == SN_OK)
         return SN_OK;
     snprintf(error->field, sizeof error->field, "%s", given ? f->name : name.text);
@@ -250,5 +272,7 @@ sn_status sn_options_read(sn_options *out, int argc, char **argv, sn_error *erro
     for (size_t i = 0; status == SN_OK && i < FLAG_COUNT; i++)
         status = apply(out, &flags[i], given[i], error);
     out->front.weak_sandbox = out->worker.weak_sandbox;
-    return status == SN_OK ? check_together(out, error) : status;
+    if (status == SN_OK && (status = check_together(out, error)) != SN_OK)
+        sn_options_blame_variable(out, error);
+    return status;
 }

@@ -31,11 +31,16 @@ typedef struct {
     sn_upkeep upkeep;
     int stop_seconds;
     bool help, version;
+    uint64_t from_variables; /* a bit for each flag whose value came from its variable */
 } sn_options;
 
 /* A flag wins over its variable. An error's `field` is the flag or variable at fault. */
 SN_MUST_USE sn_status sn_options_read(sn_options *out, int argc, char **argv, sn_error *error);
 bool sn_options_want_tls(const sn_options *options);
 void sn_options_print_help(void);
+bool sn_options_has_variable(const char *name);
+/* For a value that fails only when it is used. If the error's `field` is a flag, with or without its dashes,
+ * that was set through its variable, it becomes that variable. */
+void sn_options_blame_variable(const sn_options *options, sn_error *error);
 
 #endif

@@ -27,6 +27,35 @@ static void bad_flags_are_named(void **state)
     shell_expect(*state, START, 1, "another sealnetd");
 }
 
+/* No path under /dev/null can exist, and it is no number, address or choice either. */
+static void every_variable_is_named_when_wrong(void **state)
+{
+    shell_expect(*state,
+                 "export SEALNET_STATE_DIR=\"$S.variables\" SEALNET_LISTEN=127.0.0.1:0;"
+                 " openssl req -x509 -newkey ed25519 -nodes -subj /CN=x -keyout - -out - >\"$S.pem\" 2>&1;"
+                 " for flag in $(\"$D\" --help | grep -oE '^  --[a-z-]+' |"
+                 "               grep -vE -- '--(backup|restore|help|version)$'); do"
+                 "   name=SEALNET_$(echo \"${flag#--}\" | tr a-z- A-Z_) partner=;"
+                 "   case $flag in --tls-cert) partner=--tls-key;; --tls-key) partner=--tls-cert;; esac;"
+                 "   env \"$name=/dev/null/x\" timeout 20 \"$D\" ${partner:+$partner \"$S.pem\"} 2>&1 |"
+                 "     grep -q \"$name: \" || { echo \"$name is not named\"; exit 1; };"
+                 " done; echo \"checked up to $name\"",
+                 0, "checked up to SEALNET_");
+}
+
+static void stray_variables_are_named(void **state)
+{
+    shell_expect(*state, "SEALNET_THRAEDS=2 " START, 1, "SEALNET_THRAEDS is ignored");
+    shell_expect(*state, "SEALNET_PORT=8080 " START, 1, "SEALNET_PORT is ignored");
+    shell_expect(*state, "SEALNET_BACKUP=copy " START, 1, "SEALNET_BACKUP is ignored");
+    shell_expect(*state, "! SEALNET_TOKN=hush " START " 2>&1 | grep hush", 0, "");
+    shell_expect(
+        *state,
+        "! SEALNET_THREADS=2 SEALNET_URL=u SEALNET_TOKEN=t SEALNET_RETRY_WAIT_MS=1 SEALNET_SERVICE_HOST=h"
+        " SEALNET_PORT=tcp://h:1 SEALNET_PORT_7878_TCP_ADDR=h " START " 2>&1 | grep ignored",
+        0, "");
+}
+
 static bool wants_tls(char *listen, char *mode)
 {
     char *argv[] = {"sealnetd", "--state-dir", "unused", "--listen", listen, "--tls", mode, NULL};
@@ -157,6 +186,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_flags_are_named),
+        cmocka_unit_test(every_variable_is_named_when_wrong),
+        cmocka_unit_test(stray_variables_are_named),
         cmocka_unit_test(only_a_proxy_turns_tls_off_beyond_loopback),
         cmocka_unit_test(flags_reach_the_workers),
         cmocka_unit_test(keys_and_tokens_outlast_a_crash),

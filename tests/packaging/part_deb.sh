@@ -22,7 +22,7 @@ trap clean_up EXIT
 
 # Slim images leave manuals out.
 install_package() {
-    dpkg --path-include='/usr/share/*' --install "$package"
+    dpkg --path-include='/usr/share/*' "$@" --install "$package"
 }
 
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
@@ -43,7 +43,7 @@ check_calls_suit_unit state/calls
 
 cp -a state $state
 echo SEALNET_THREADS=1 >>/etc/default/sealnet
-install_package
+install_package --no-triggers
 shows ^SEALNET_THREADS=1 cat /etc/default/sealnet
 mapfile -t files < <(dpkg -L sealnet | grep sealnet)
 dpkg --purge sealnet

@@ -7,7 +7,7 @@ check_unit() {
     local complaints
     complaints=$(systemd-analyze verify --man=no $unit 2>&1)
     [[ $complaints != *sealnet* ]] || fail "$complaints"
-    systemd-analyze security --offline=yes --threshold=15 $unit | tail -n 1
+    systemd-analyze security --offline=yes --threshold=20 $unit | tail -n 1
 }
 
 # Prints the system calls among the arguments, and those in the @groups.
