@@ -21,7 +21,12 @@ typedef uint32_t vu __attribute__((vector_size(LANES * sizeof(float))));
 
 /* Kernels are written once with their sizes as arguments, and inlined where those are constants. Sanitizers
  * make that slow to compile, and need no speed from it. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef __has_feature /* clang's way to say so */
+#define NN_CLANG_SANITIZES (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define NN_CLANG_SANITIZES 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || NN_CLANG_SANITIZES
 #define INLINE static inline
 #define NN_UNROLL
 #define NN_UNROLL_TWICE
