@@ -14,7 +14,7 @@ enum {
     HOLDERS = OWNERS | SN_ROLE_SESSION,
     TRAINERS = HOLDERS | SN_ROLE_TRAIN,
     CALLERS = TRAINERS | SN_ROLE_PREDICT,
-    ANYONE = CALLERS | SN_ROLE_STRANGER,
+    ANYONE = CALLERS | SN_ROLE_MONITOR | SN_ROLE_STRANGER,
 };
 
 static const char *const no_tensors[] = {NULL};
@@ -102,6 +102,10 @@ static const sn_command_info commands[SN_CMD_COUNT] = {
         .audited = true, .summary = "Seal and sign with new keys, keeping the old ones to open files"},
     [SN_CMD_PLAN] = {"plan", "GET", S "/plan", CALLERS, 0, SN_BY_WORKER, CONTROL,
         .summary = "List the nodes that the network runs as, with their memory"},
+    [SN_CMD_READY] = {"ready", "GET", "/readyz", ANYONE, 0, SN_BY_FRONT, CONTROL,
+        .summary = "Tell whether the daemon can take work"},
+    [SN_CMD_METRICS] = {"metrics", "GET", "/metrics", SN_ROLE_ADMIN | SN_ROLE_MONITOR, 0, SN_BY_KEEPER, CONTROL,
+        .reply = SN_BODY_FILE, .summary = "Read the metrics, in Prometheus's text format"},
     /* The Open Inference Protocol, which the front translates: server/front/kserve.h */
     [SN_CMD_KSERVE_SERVER] = {"kserve_server", "GET", "/v2", CALLERS, 0, SN_BY_FRONT, CONTROL,
         .summary = "Show the server's name, version and extensions"},
@@ -152,9 +156,10 @@ sn_status sn_command_admit(sn_command command, sn_role role, sn_error *error)
         return sn_fail(error, SN_UNAUTHORIZED, "unauthorized", NULL,
                        "send a valid token as \"Authorization: Bearer TOKEN\"");
     return sn_fail(error, SN_FORBIDDEN, "forbidden", NULL, "%s %s needs %s", info->method, info->path,
-                   info->roles & SN_ROLE_SESSION ? "a token of wider scope"
-                   : info->roles & SN_ROLE_KEY   ? "an API key, not a session's token"
-                                                 : "the admin token");
+                   info->roles & SN_ROLE_MONITOR ? "the metrics token or the admin token"
+                   : info->roles & SN_ROLE_SESSION || role == SN_ROLE_MONITOR ? "a token of wider scope"
+                   : info->roles & SN_ROLE_KEY ? "an API key, not a session's token"
+                                               : "the admin token");
 }
 
 static bool is_id_character(char c)

@@ -46,6 +46,8 @@ typedef enum {
     SN_CMD_AUDIT_FROM,
     SN_CMD_ROTATE,
     SN_CMD_PLAN,
+    SN_CMD_READY,
+    SN_CMD_METRICS,
     SN_CMD_KSERVE_SERVER,
     SN_CMD_KSERVE_LIVE,
     SN_CMD_KSERVE_READY,
@@ -67,6 +69,7 @@ typedef enum {
     SN_ROLE_ADMIN = 1 << 3,
     SN_ROLE_PREDICT = 1 << 4, /* a session's further tokens, by their scope */
     SN_ROLE_TRAIN = 1 << 5,
+    SN_ROLE_MONITOR = 1 << 6, /* the token that reads the metrics, and nothing else */
 } sn_role;
 
 /* What the policy must allow, whatever the body says. Needs that depend on a field or on the session's state

@@ -39,6 +39,9 @@ static const command *const commands[] = {
     &rotate_command,
     &audit_command,
     &info_command,
+    &health_ready_command,
+    &health_live_command,
+    &metrics_command,
     NULL,
 };
 

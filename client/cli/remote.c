@@ -14,16 +14,19 @@ bool remote_ok(const remote *daemon, sealnet_status status, const char *what)
     const char *message = sealnet_error_message(daemon->client), *field = sealnet_error_field(daemon->client);
     if (status == SEALNET_NOT_CONFIGURED || status == SEALNET_TRANSPORT)
         return fail("%s", message);
+    char trace[96] = "";
+    if (*sealnet_error_request_id(daemon->client))
+        snprintf(trace, sizeof trace, " [request %s]", sealnet_error_request_id(daemon->client));
     const char *token = getenv("SEALNET_TOKEN");
     if (status == SEALNET_UNAUTHORIZED && token && *token)
         return fail(
-            "%s (set SEALNET_TOKEN to a valid token; a state folder's is used only while it is unset)",
-            message);
+            "%s (set SEALNET_TOKEN to a valid token; a state folder's is used only while it is unset)%s",
+            message, trace);
     if (status == SEALNET_UNAUTHORIZED)
-        return fail("%s (set SEALNET_TOKEN, or give --state-dir)", message);
+        return fail("%s (set SEALNET_TOKEN, or give --state-dir)%s", message, trace);
     if (*field && !strstr(message, field))
-        return fail("%s: %s: %s", what, field, message);
-    return fail("%s: %s", what, message);
+        return fail("%s: %s: %s%s", what, field, message, trace);
+    return fail("%s: %s%s", what, message, trace);
 }
 
 bool remote_connect(remote *daemon, const arguments *args)

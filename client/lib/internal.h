@@ -7,6 +7,7 @@
 #include "client/lib/sealnet.h"
 #include "proto/body.h"
 #include "proto/buffer.h"
+#include "proto/request_id.h"
 
 enum { SN_OPTION_END = SEALNET_OPT_RETRY_WAIT_MS + 1 };
 
@@ -31,7 +32,8 @@ struct sealnet_client {
     sn_endpoint endpoint;
     CURL *curl; /* holds the connection between calls */
     sn_error error;
-    sn_miss miss; /* of the latest attempt */
+    char request_id[SN_MAX_REQUEST_ID]; /* of the refusal in `error`, or "" */
+    sn_miss miss;                       /* of the latest attempt */
 };
 
 struct sealnet_request {
@@ -61,7 +63,7 @@ typedef struct {
 
 /* `return sn_client_fail(client, status, code, field, format, ...)` */
 #define sn_client_fail(client, status, ...)                                                                  \
-    (sn_error_set(&(client)->error, SN_INVALID, __VA_ARGS__), (status))
+    ((client)->request_id[0] = '\0', sn_error_set(&(client)->error, SN_INVALID, __VA_ARGS__), (status))
 #define sn_client_fail_memory(client)                                                                        \
     sn_client_fail(client, SEALNET_NO_MEMORY, "out_of_memory", NULL, "out of memory")
 #define sn_client_fail_argument(client, name, ...)                                                           \

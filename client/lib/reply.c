@@ -51,12 +51,21 @@ static sealnet_status keep_refusal(sealnet_client *client, const sealnet_reply *
                           "%s", message);
 }
 
+static sealnet_status keep_request_id(sealnet_client *client, const sealnet_reply *reply,
+                                      sealnet_status status)
+{
+    const char *id = sealnet_reply_header(reply, SN_HEADER_REQUEST_ID);
+    if (sn_is_request_id(id))
+        memcpy(client->request_id, id, strlen(id) + 1);
+    return status;
+}
+
 sealnet_status sn_reply_interpret(sealnet_client *client, sealnet_reply *reply)
 {
     sn_error error;
     sn_status decoded = decode(reply, &error);
     if (reply->http_status / 100 != 2)
-        return keep_refusal(client, reply);
+        return keep_request_id(client, reply, keep_refusal(client, reply));
     if (decoded != SN_OK)
         return sn_client_fail(client, SEALNET_BAD_REPLY, "bad_reply", NULL, "cannot read the reply of %s: %s",
                               client->endpoint.url, error.message);

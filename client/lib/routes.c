@@ -139,6 +139,16 @@ sealnet_status sealnet_health(sealnet_client *client)
     return run_command(client, "", SN_CMD_HEALTH, no_body, NULL);
 }
 
+sealnet_status sealnet_ready(sealnet_client *client)
+{
+    return run_command(client, "", SN_CMD_READY, (sn_exchange){.is_raw = true}, NULL);
+}
+
+sealnet_status sealnet_metrics(sealnet_client *client, sealnet_reply **reply)
+{
+    return run_command(client, "", SN_CMD_METRICS, no_body, reply);
+}
+
 sealnet_status sealnet_info(sealnet_client *client, sealnet_reply **reply)
 {
     return run_command(client, "", SN_CMD_INFO, no_body, reply);

@@ -88,6 +88,8 @@ SEALNET_API void sealnet_client_free(sealnet_client *client);
 SEALNET_API const char *sealnet_error_message(const sealnet_client *client);
 SEALNET_API const char *sealnet_error_code(const sealnet_client *client);  /* snake_case */
 SEALNET_API const char *sealnet_error_field(const sealnet_client *client); /* "layers[2].size" */
+/* The id under which the daemon logged the call that it refused. */
+SEALNET_API const char *sealnet_error_request_id(const sealnet_client *client);
 
 /* ---- Requests ----
  * Setters cannot fail: the first mistake is kept, and is returned by the call that sends the request. Setting
@@ -151,6 +153,11 @@ SEALNET_API sealnet_status sealnet_health(sealnet_client *client);              
 SEALNET_API sealnet_status sealnet_info(sealnet_client *client, sealnet_reply **reply); /* GET /v1/info */
 SEALNET_API sealnet_status sealnet_sessions(sealnet_client *client,
                                             sealnet_reply **reply); /* GET /v1/sessions */
+
+/* GET /readyz. SEALNET_UNAVAILABLE is the answer "not ready", and is not asked again. */
+SEALNET_API sealnet_status sealnet_ready(sealnet_client *client);
+/* GET /metrics. The reply's bytes are Prometheus's text format. */
+SEALNET_API sealnet_status sealnet_metrics(sealnet_client *client, sealnet_reply **reply);
 
 /* POST /v1/sessions. The reply holds the session's `token` and `warnings`. On failure *session is NULL. */
 SEALNET_API sealnet_status sealnet_session_create(sealnet_client *client, const char *json,

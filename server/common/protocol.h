@@ -7,7 +7,10 @@
 
 #include "proto/command.h"
 #include "proto/policy.h"
+#include "proto/request_id.h"
 #include "proto/sealed.h"
+#include "server/common/counters.h"
+#include "server/common/log.h"
 
 /* Each request but SN_MSG_CALL gets one SN_MSG_DONE or SN_MSG_FAILED. "A -> B" gives what the two carry. */
 typedef enum {
@@ -15,13 +18,14 @@ typedef enum {
     SN_MSG_FAILED, /* sn_error */
 
     /* Front to keeper. Each call has a channel of its own, so that a slow one holds up no other. */
-    SN_MSG_CALL,      /* socket: the channel on which one of the next five follows */
+    SN_MSG_CALL,      /* socket: the channel on which one of the next six follows */
     SN_MSG_AUTHORIZE, /* sn_caller -> sn_grant */
     SN_MSG_CONNECT,   /* sn_caller -> sn_grant, and the socket and window of the session's worker */
     SN_MSG_COMMAND, /* sn_caller, body or file -> body or file. Also front to worker: body -> body, sn_outcome
                      */
     SN_MSG_REPORT,  /* sn_caller with a status: a command that the keeper did not answer, for the audit log */
     SN_MSG_SETTLE,  /* sn_caller: makes the checkpoint that an sn_outcome asked for */
+    SN_MSG_PROBE,   /* with no token: succeeds if the store works */
 
     /* Keeper to front. */
     SN_MSG_LISTEN, /* sn_front_setup, the fields of sn_tls_load; socket: the listening one; window: an
@@ -90,9 +94,11 @@ typedef struct {
     bool wants_checkpoint;
 } sn_outcome;
 
-/* What the keeper publishes to the front, which reads it without a system call. */
+/* What the keeper and the front tell each other without a system call. The keeper acts on none of it. */
 typedef struct {
     atomic_uint_fast64_t revocations; /* a cached grant holds only while this stays the same */
+    atomic_bool is_stopping;
+    _Alignas(64) sn_counters counters; /* the front's to write */
 } sn_board;
 
 typedef struct {
@@ -100,11 +106,13 @@ typedef struct {
     int request_seconds;  /* for a request's headers, and for each further SN_SLOW_BYTES of its body */
     uint64_t body_memory; /* in all the bodies that are being received or served */
     bool weak_sandbox;
+    sn_log_level log_level;
 } sn_front_setup;
 
 /* What a worker publishes to the keeper, which decides from it when to checkpoint and when to park. */
 typedef struct {
     atomic_uint_fast64_t changes;  /* goes up with each call after which a checkpoint might differ */
+    atomic_uint_fast64_t rows;     /* of input so far, for the metrics */
     atomic_int_fast64_t last_call; /* its end, by sn_now_ms; INT64_MAX while one is under way */
     atomic_uint
         holds_pass; /* its caller may still want the output or the backward pass, which parking would drop */

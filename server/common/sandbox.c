@@ -1,7 +1,5 @@
 #include "server/common/sandbox.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -37,19 +35,6 @@ static sn_status confine(sn_filter filter, bool weak, sn_error *error)
     return status;
 }
 
-/* The program, its libraries and its threads' stacks. Without /proc, they come out of the allowance. */
-static size_t mapped_now(void)
-{
-    char pages[32] = "";
-    FILE *file = fopen("/proc/self/statm", "re");
-
-    if (!file)
-        return 0;
-    bool known = fgets(pages, sizeof pages, file) != NULL;
-    fclose(file);
-    return known ? strtoull(pages, NULL, 10) * sysconf(_SC_PAGESIZE) : 0;
-}
-
 /* Never raises a limit that the operator has set. */
 static bool lower_limit(int resource, rlim_t most)
 {
@@ -66,8 +51,9 @@ static sn_status cap_memory(size_t model, sn_error *error)
     if (model > SIZE_MAX / 2 / SN_WORKER_MODEL_COPIES)
         return SN_OK; /* more than any machine can map */
 
-    /* A sanitizer maps terabytes as it goes. */
-    size_t mappings = mapped_now() + SN_WORKER_MODEL_COPIES * model + SN_WORKER_ALLOWANCE;
+    /* Without /proc, the program and its stacks come out of the allowance. A sanitizer maps terabytes. */
+    size_t mappings =
+        sn_process_memory(getpid(), SN_MEMORY_MAPPED) + SN_WORKER_MODEL_COPIES * model + SN_WORKER_ALLOWANCE;
     if ((!SN_SANITIZED && !lower_limit(RLIMIT_AS, mappings)) ||
         !lower_limit(RLIMIT_FSIZE, model + SN_WORKER_ALLOWANCE) ||
         !lower_limit(RLIMIT_NOFILE, SN_WORKER_FILES))

@@ -3,6 +3,8 @@
 #include <sched.h>
 #include <signal.h>
 #include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -61,6 +63,22 @@ int sn_poll_eagerly(struct pollfd *waits, nfds_t count, bool *was_short)
     return ready;
 }
 
+size_t sn_process_memory(pid_t pid, sn_memory_kind kind)
+{
+    char path[32], columns[160] = "", *rest = columns;
+    size_t pages = 0;
+
+    snprintf(path, sizeof path, "/proc/%d/statm", pid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return 0;
+    if (fgets(columns, sizeof columns, file))
+        for (unsigned column = 0; column <= kind; column++)
+            pages = strtoull(rest, &rest, 10);
+    fclose(file);
+    return pages * sysconf(_SC_PAGESIZE);
+}
+
 bool sn_process_start(const char *name)
 {
     sn_log_start(name);
@@ -71,7 +89,7 @@ bool sn_process_start(const char *name)
     /* Not dumpable also means not traceable by the same account. `exec` undoes it, so each program asks. */
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0 ||
         sodium_init() < 0) {
-        sn_log("cannot turn off core dumps, or cannot start libsodium");
+        sn_log_error("cannot turn off core dumps, or cannot start libsodium");
         return false;
     }
     return true;
@@ -87,7 +105,7 @@ bool sn_child_start(const char *name)
     /* Asking for the parent afterwards catches a keeper that died before the signal was set. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 ||
         getsockopt(SN_KEEPER_FD, SOL_SOCKET, SO_PEERCRED, &keeper, &size) != 0 || keeper.pid != getppid()) {
-        sn_log("this program is part of sealnetd; run that instead");
+        sn_log_error("this program is part of sealnetd; run that instead");
         return false;
     }
     return true;

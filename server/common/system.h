@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/types.h>
 
 #include "proto/buffer.h"
 
@@ -29,6 +30,11 @@ sn_sink sn_fd_sink(int *fd);
  * wait was short, which `was_short` remembers, it watches for a moment before it sleeps, yielding to whoever
  * needs the core. */
 int sn_poll_eagerly(struct pollfd *waits, nfds_t count, bool *was_short);
+
+/* The columns of /proc/PID/statm. Reserved memory is private and writable, whether touched or not. */
+typedef enum { SN_MEMORY_MAPPED = 0, SN_MEMORY_RESIDENT = 1, SN_MEMORY_RESERVED = 5 } sn_memory_kind;
+/* In bytes; 0 if the process has gone, or there is no /proc. */
+size_t sn_process_memory(pid_t pid, sn_memory_kind kind);
 
 /* Readies the log and the libraries, and turns off core dumps and tracing. False if the process must not go
  * on. */

@@ -74,6 +74,7 @@ static enum MHD_Result on_headers(exchange *self, sn_front *front, struct MHD_Co
         .json_size = header(http, SN_KSERVE_LENGTH_HEADER),
     };
 
+    sn_trace_begin(&self->request.trace, header(http, SN_HEADER_REQUEST_ID), head.token);
     if (!sn_connection_enter(self->connection, SN_PHASE_SERVING))
         return MHD_NO;
     self->status = admit(self, front, &head);
@@ -173,6 +174,7 @@ static void complete(void *unused, struct MHD_Connection *http, void **context,
     (void)unused;
     if (!self)
         return;
+    sn_trace_end(&self->request.trace, &self->request.route, &self->request.grant.grant);
     sn_request_clear(&self->request);
     if (self->left_body_unread) {
         /* A connection that is only being drained needs no seat. */

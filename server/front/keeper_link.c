@@ -13,17 +13,24 @@ sn_status sn_keeper_link_start(sn_keeper_link *keeper, int board_fd, sn_error *e
     return sn_region_map_window(&keeper->board, board_fd, error);
 }
 
-sn_status sn_keeper_call(sn_keeper_link *keeper, const sn_caller *caller, sn_outgoing request,
-                         sn_message *reply, sn_error *error)
+sn_status sn_keeper_open(sn_keeper_link *keeper, sn_channel *out, sn_error *error)
 {
     sn_outgoing opening = {.kind = SN_MSG_CALL};
-    sn_channel channel;
+    sn_status status = sn_channel_pair(out, &opening.socket, error);
 
-    request.note = SN_NOTE(*caller);
-    sn_status status = sn_channel_pair(&channel, &opening.socket, error);
     if (status == SN_OK)
         status = sn_send(&keeper->channel, &opening, error);
     sn_fd_close(&opening.socket);
+    return status;
+}
+
+sn_status sn_keeper_call(sn_keeper_link *keeper, const sn_caller *caller, sn_outgoing request,
+                         sn_message *reply, sn_error *error)
+{
+    sn_channel channel;
+
+    request.note = SN_NOTE(*caller);
+    sn_status status = sn_keeper_open(keeper, &channel, error);
     if (status == SN_OK)
         status = sn_call(&channel, &request, reply, error);
     sn_channel_close(&channel);

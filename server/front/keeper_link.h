@@ -26,6 +26,8 @@ typedef struct {
 /* Readies all but the channel. Takes over `board_fd`. */
 SN_MUST_USE sn_status sn_keeper_link_start(sn_keeper_link *keeper, int board_fd, sn_error *error);
 
+/* A channel for one call. Close it whatever the result. */
+SN_MUST_USE sn_status sn_keeper_open(sn_keeper_link *keeper, sn_channel *out, sn_error *error);
 /* Sends `request` with the caller as its note. `reply` is NULL, or starts empty and is cleared afterwards. */
 SN_MUST_USE sn_status sn_keeper_call(sn_keeper_link *keeper, const sn_caller *caller, sn_outgoing request,
                                      sn_message *reply, sn_error *error);

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include "server/common/log.h"
+#include "server/common/log_queue.h"
 #include "server/common/sandbox.h"
 #include "server/common/system.h"
 #include "server/front/http.h"
@@ -31,6 +32,9 @@ static sn_status prepare(sn_front *front, sn_message *request, sn_error *error)
         (status = sn_links_start(&front->links, &front->keeper, setup.connections, error)) != SN_OK)
         return status;
     front->accounts = (sn_accounts){.lock = PTHREAD_MUTEX_INITIALIZER, .memory_limit = setup.body_memory};
+    pthread_mutex_init(&front->readiness.lock, NULL);
+    sn_log_set_level(setup.log_level);
+    sn_traces_start(&((sn_board *)front->keeper.board.data)->counters);
     if (!watch_for(front, SN_KEEPER_FD, EVENT_DISMISSAL) ||
         !watch_for(front, front->connections.wake_fd, EVENT_DEADLINE))
         return sn_fail_system(error, "watch the keeper");
@@ -47,6 +51,7 @@ static sn_status start(struct MHD_Daemon **server, sn_front *front, sn_message *
     sn_answer(&front->keeper.channel, status, (sn_outgoing){0}, error);
     if (status != SN_OK)
         return status;
+    sn_log_queue_start();
     return sn_http_start(server, front, sn_fd_take(&request->fds[SN_FD_SOCKET]), error);
 }
 
@@ -86,7 +91,7 @@ int main(void)
         status = start(&server, &front, &request, &error);
     sn_message_clear(&request);
     if (status != SN_OK) {
-        sn_log("%s", error.message);
+        sn_log_error("%s", error.message);
         return EXIT_FAILURE;
     }
     watch(&front);

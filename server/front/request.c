@@ -102,8 +102,10 @@ sn_status sn_request_admit(sn_request *request, sn_front *front, const sn_reques
     sn_status status;
 
     request->front = front;
-    if ((status = sn_command_route(&request->route, head->method, head->path, error)) != SN_OK ||
-        (status = check_token(request, head->token, error)) != SN_OK)
+    if ((status = sn_command_route(&request->route, head->method, head->path, error)) != SN_OK)
+        return status;
+    request->trace.record.route = (int)request->route.command;
+    if ((status = check_token(request, head->token, error)) != SN_OK)
         return status;
 
     const sn_command_info *info = info_of(request);
@@ -153,6 +155,16 @@ static sn_status call_worker(sn_request *request, sn_outgoing message, sn_error 
     return status;
 }
 
+static sn_status answer_ready(sn_request *request, sn_error *error)
+{
+    const sn_status status = sn_readiness_check(&request->front->readiness, &request->front->keeper, error);
+
+    if (status != SN_OK)
+        return status;
+    request->reply.body.fields = json_pack("{ss}", "status", "ready");
+    return request->reply.body.fields ? SN_OK : sn_fail_memory(error);
+}
+
 static sn_status forward(sn_request *request, const sn_body *body, sn_error *error)
 {
     sn_outgoing message = {.kind = SN_MSG_COMMAND,
@@ -162,6 +174,8 @@ static sn_status forward(sn_request *request, const sn_body *body, sn_error *err
 
     switch (info_of(request)->answerer) {
     case SN_BY_FRONT:
+        if (request->route.command == SN_CMD_READY)
+            return answer_ready(request, error);
         if (request->route.command == SN_CMD_OPENAPI)
             return sn_openapi_document(&request->reply.body.fields, error);
         request->reply.body.fields = json_pack("{ss}", "status", "ok");

@@ -5,7 +5,9 @@
 #include "proto/kserve/kserve.h"
 #include "server/front/accounts.h"
 #include "server/front/connections.h"
+#include "server/front/readiness.h"
 #include "server/front/tls.h"
+#include "server/front/trace.h"
 #include "server/front/upload.h"
 
 typedef struct {
@@ -14,6 +16,7 @@ typedef struct {
     sn_links links;
     sn_accounts accounts;
     sn_connections connections;
+    sn_readiness readiness;
 } sn_front;
 
 typedef struct {
@@ -28,6 +31,7 @@ typedef struct {
 typedef struct {
     sn_front *front;
     sn_route route;
+    sn_trace trace;
     sn_caller caller;
     sn_cached_grant grant;
     sn_charge charge;

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "proto/codec.h"
-#include "server/common/log.h"
 #include "server/front/headers.h"
 #include "server/front/kserve.h"
 
@@ -62,12 +61,15 @@ static sn_status encode_inference(struct MHD_Response **out, const char **type, 
 }
 
 /* A NULL response drops the connection. */
-static enum MHD_Result queue(struct MHD_Connection *connection, unsigned status,
+static enum MHD_Result queue(struct MHD_Connection *connection, sn_trace *trace, unsigned status,
                              struct MHD_Response *response, const char *type)
 {
     if (!response)
         return MHD_NO;
     enum MHD_Result result = MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    sn_trace_reply(trace, (int)status);
+    if (result == MHD_YES)
+        result = MHD_add_response_header(response, SN_HEADER_REQUEST_ID, trace->id);
     if (result == MHD_YES)
         result = MHD_queue_response(connection, status, response);
     MHD_destroy_response(response);
@@ -91,6 +93,13 @@ static bool find_file(sn_bytes *out, const sn_request *request)
 
     *out = weights ? sn_tensor_bytes(weights) : sn_region_bytes(&request->reply.file);
     return weights || sn_command_describe(request->route.command)->reply == SN_BODY_FILE;
+}
+
+static const char *file_type(const sn_request *request)
+{
+    if (request->route.command == SN_CMD_METRICS)
+        return SN_MEDIA_METRICS;
+    return request->is_darknet ? SN_MEDIA_DARKNET : MEDIA_FILE;
 }
 
 /* The reply as it came, and as it will leave. */
@@ -127,13 +136,13 @@ enum MHD_Result sn_respond(struct MHD_Connection *connection, sn_request *reques
     }
     if (is_file) {
         response = MHD_create_response_from_buffer(file.size, (void *)file.data, MHD_RESPMEM_PERSISTENT);
-        return queue(connection, status, response, request->is_darknet ? SN_MEDIA_DARKNET : MEDIA_FILE);
+        return queue(connection, &request->trace, status, response, file_type(request));
     }
     if ((sn_kserve_infers(request->route.command)
              ? encode_inference(&response, &type, request, &error)
              : encode(&response, &request->reply.body, binary, &error)) != SN_OK)
         return sn_respond_error(connection, request, &error);
-    return queue(connection, status, response, type);
+    return queue(connection, &request->trace, status, response, type);
 }
 
 static void add_advice(struct MHD_Response *response, const sn_request *request, sn_status status)
@@ -146,13 +155,7 @@ static void add_advice(struct MHD_Response *response, const sn_request *request,
         MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, "1");
 }
 
-/* Callers can cause these at will, so they must not fill the log. */
-static bool is_overload(const sn_error *error)
-{
-    return strcmp(error->code, "too_many_connections") == 0 || strcmp(error->code, "body_memory_full") == 0;
-}
-
-enum MHD_Result sn_respond_error(struct MHD_Connection *connection, const sn_request *request,
+enum MHD_Result sn_respond_error(struct MHD_Connection *connection, sn_request *request,
                                  const sn_error *error)
 {
     sn_body body = {.fields = json_pack("{ss ss ss*}", "error", error->message, "code", error->code, "field",
@@ -160,11 +163,9 @@ enum MHD_Result sn_respond_error(struct MHD_Connection *connection, const sn_req
     struct MHD_Response *response = NULL;
     sn_error ignored;
 
-    if (error->status >= SN_INTERNAL && !is_overload(error))
-        sn_log("%s failed with %d %s", sn_command_describe(request->route.command)->name, error->status,
-               error->code);
+    snprintf(request->trace.record.code, sizeof request->trace.record.code, "%s", error->code);
     if (body.fields && encode(&response, &body, false, &ignored) == SN_OK)
         add_advice(response, request, error->status);
     sn_body_clear(&body);
-    return queue(connection, error->status, response, SN_MEDIA_JSON);
+    return queue(connection, &request->trace, error->status, response, SN_MEDIA_JSON);
 }

@@ -8,7 +8,7 @@
 
 /* Queues the reply of a request that has run, in the form that the caller accepts. */
 enum MHD_Result sn_respond(struct MHD_Connection *connection, sn_request *request);
-enum MHD_Result sn_respond_error(struct MHD_Connection *connection, const sn_request *request,
+enum MHD_Result sn_respond_error(struct MHD_Connection *connection, sn_request *request,
                                  const sn_error *error);
 
 #endif

@@ -17,7 +17,7 @@ void sn_audit(sn_auditor *auditor, const sn_principal *who, const char *action, 
     if (who)
         snprintf(actor, sizeof actor, "%s%s%s", who->key, who->token[0] ? "/" : "", who->token);
     if (sn_store_append_audit(auditor->store, actor, action, target, outcome, &error) != SN_OK)
-        sn_log("not audited: %s %s %s, status %d: %s", actor, action, target, outcome, error.message);
+        sn_log_error("not audited: %s %s %s, status %d: %s", actor, action, target, outcome, error.message);
 }
 
 void sn_audit_sparingly(sn_auditor *auditor, const sn_principal *who, const char *action, const char *target,

@@ -16,8 +16,13 @@
 enum { HEX_DIGITS = 2 * crypto_hash_sha256_BYTES, MAX_SUMS = 1 << 30 };
 
 /* The keys come after the checkpoints, so that they open every one even if they are rotated meanwhile. */
-static const char *const small_files[] = {SN_FILE_ADMIN_TOKEN, SN_FILE_TLS_KEY, SN_FILE_TLS_CERT,
-                                          SN_FILE_TLS_PIN,     SN_FILE_KEYS,    NULL};
+static const char *const small_files[] = {SN_FILE_ADMIN_TOKEN,
+                                          SN_FILE_METRICS_TOKEN,
+                                          SN_FILE_TLS_KEY,
+                                          SN_FILE_TLS_CERT,
+                                          SN_FILE_TLS_PIN,
+                                          SN_FILE_KEYS,
+                                          NULL};
 
 typedef struct {
     sn_state_dir from, to;
@@ -76,7 +81,7 @@ static sn_status copy_checkpoint(transfer *t, sn_store *copy, const char *sessio
 
     if (status != SN_NOT_FOUND)
         return status;
-    sn_log("session %s is left out: it has just been deleted, or has no checkpoint", session);
+    sn_log_warning("session %s is left out: it has just been deleted, or has no checkpoint", session);
     return sn_store_delete_session(copy, session, error);
 }
 

@@ -12,6 +12,7 @@ typedef struct {
 
 static const route routes[SN_CMD_COUNT] = {
     [SN_CMD_INFO] = {.handle = sn_show_info},
+    [SN_CMD_METRICS] = {.handle = sn_show_metrics},
     [SN_CMD_ROTATE] = {.handle = sn_rotate_keys},
     [SN_CMD_AUDIT] = {.handle = sn_read_audit},
     [SN_CMD_AUDIT_FROM] = {.handle = sn_read_audit},
@@ -167,7 +168,7 @@ void sn_keeper_serve(void *keeper, int fd)
 
     sn_status status = sn_receive(&front, &call.request, &error);
     if (status == SN_OK)
-        status = dispatch(&call, &error);
+        status = (call.request.kind == SN_MSG_PROBE ? sn_answer_probe : dispatch)(&call, &error);
 
     sn_grant grant = {.role = call.access.who.role, .rate = (uint32_t)call.access.who.quota.rate};
     memcpy(grant.key, call.access.who.key, sizeof grant.key);

@@ -1,4 +1,4 @@
-/* What the keeper does for the front. It takes nothing on the front's word: every call shows a token. */
+/* What the keeper does for the front. It takes nothing on the front's word: all but a probe show a token. */
 #ifndef SN_KEEPER_CALLS_H
 #define SN_KEEPER_CALLS_H
 
@@ -13,6 +13,11 @@ typedef struct {
     sn_auditor auditor;
     sn_sessions sessions;
     sn_region board; /* an sn_board */
+
+    /* For monitoring. */
+    time_t start_time;
+    atomic_int front_pid, front_starts;
+    atomic_bool is_probing;
 } sn_keeper;
 
 /* Serves the one request on the channel `fd`, and closes it. `keeper` is an sn_keeper. */

@@ -80,7 +80,7 @@ sn_status sn_checkpoint_write(const sn_checkpoints *checkpoints, sn_worker *work
     if ((status = sn_draft_end(&draft, status, error)) != SN_OK) {
         if (was_sealed)
             sn_seal_cancel(worker);
-        sn_log("session %s could not be stored: %s", worker->terms.id, error->message);
+        sn_log_error("session %s could not be stored: %s", worker->terms.id, error->message);
         return status;
     }
     worker->stored_changes = changes;
@@ -92,7 +92,7 @@ static sn_status fail_damaged(const char *session, sn_error *error)
 {
     const sn_error cause = *error;
 
-    sn_log("the checkpoint of session %s does not open: %s", session, cause.message);
+    sn_log_error("the checkpoint of session %s does not open: %s", session, cause.message);
     return sn_fail(
         error, SN_CONFLICT, "bad_checkpoint", NULL,
         "the session's checkpoint does not open; restore it from a backup, load a model, or delete the "

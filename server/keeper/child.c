@@ -104,9 +104,9 @@ void sn_child_stop(sn_child *child)
     kill(child->pid, SIGKILL);
     waitpid(child->pid, &ending, 0);
     if (WIFSIGNALED(ending))
-        sn_log("%s %d ended by signal %d", child->program->name, child->pid, WTERMSIG(ending));
+        sn_log_error("%s %d ended by signal %d", child->program->name, child->pid, WTERMSIG(ending));
     else if (WEXITSTATUS(ending) != 0)
-        sn_log("%s %d exited with %d", child->program->name, child->pid, WEXITSTATUS(ending));
+        sn_log_error("%s %d exited with %d", child->program->name, child->pid, WEXITSTATUS(ending));
     sn_channel_close(&child->channel);
     child->pid = 0;
 }

@@ -188,7 +188,7 @@ static void close_account(account *a, const sn_ledger *ledger)
         return;
     read_meter(a);
     if (a->seen < a->durable && sn_store_set_rows(ledger->store, a->name, a->seen, &error) != SN_OK)
-        sn_log("unused rows stay counted: %s", error.message);
+        sn_log_warning("unused rows stay counted: %s", error.message);
     sn_region_free(&a->meter);
     free(a);
 }

@@ -12,6 +12,7 @@
 
 #include "server/common/clock.h"
 #include "server/common/log.h"
+#include "server/common/log_queue.h"
 #include "server/common/sandbox.h"
 #include "server/common/system.h"
 #include "server/keeper/backup.h"
@@ -38,7 +39,7 @@ typedef struct {
 
 static void log_error(const sn_error *error)
 {
-    sn_log("%s%s%s", error->field, error->field[0] ? ": " : "", error->message);
+    sn_log_error("%s%s%s", error->field, error->field[0] ? ": " : "", error->message);
 }
 
 static sn_status blame_flag(sn_status status, const char *flag, sn_error *error)
@@ -65,6 +66,7 @@ static sn_status prepare_process(daemon_parts *self, sn_error *error)
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGTERM);
     sigaddset(&awaited, SIGINT);
+    sigaddset(&awaited, SIGALRM); /* ends --drain-seconds */
     sigaddset(&awaited, SIGCHLD);
     sigprocmask(SIG_BLOCK, &awaited, NULL);
     self->signals = signalfd(-1, &awaited, SFD_CLOEXEC);
@@ -81,7 +83,7 @@ static sn_status check_sandbox(sn_keeper *keeper, sn_error *error)
     if (!keeper->options->worker.weak_sandbox)
         return sn_fail(error, SN_UNAVAILABLE, "weak_sandbox", NULL,
                        "%s. To go on without, pass --weak-sandbox yes", lack.message);
-    sn_log("the sandbox is weak: %s", lack.message);
+    sn_log_warning("the sandbox is weak: %s", lack.message);
     return SN_OK;
 }
 
@@ -106,7 +108,7 @@ static sn_status open_state(daemon_parts *self, const sn_options *options, sn_er
         (status = sn_ledger_new(&sessions->workers.ledger, keeper->store, error)) != SN_OK)
         return status;
     self->made_admin_token = !sn_state_dir_has(&self->dir, SN_FILE_ADMIN_TOKEN);
-    return sn_admin_token_install(keeper->store, &self->dir, error);
+    return sn_file_tokens_install(keeper->store, &self->dir, error);
 }
 
 static sn_status open_listener(daemon_parts *self, const sn_options *options, sn_error *error)
@@ -140,6 +142,8 @@ static sn_status start_front(daemon_parts *self, sn_error *error)
         status = sn_call(&self->front.channel, &request, NULL, error);
     if (status != SN_OK)
         sn_child_stop(&self->front);
+    self->keeper.front_pid = self->front.pid;
+    self->keeper.front_starts += status == SN_OK;
     return status;
 }
 
@@ -168,6 +172,7 @@ static sn_status start(daemon_parts *self, const sn_options *options, sn_error *
         sn_log("made an admin token, which clients take as SEALNET_TOKEN. Read it with `cat "
                "%s/" SN_FILE_ADMIN_TOKEN "`; for a container, put `docker exec CONTAINER` before that",
                options->state_dir);
+    sn_log_queue_flush();
     snprintf(endpoint, sizeof endpoint, "%s\n", self->listener.url);
     return sn_state_dir_write(&self->dir, SN_FILE_ENDPOINT, sn_text_bytes(endpoint), error);
 }
@@ -218,6 +223,18 @@ static void collect_orphans(const daemon_parts *self)
         waitpid(ended.si_pid, NULL, 0);
 }
 
+/* The daemon is no longer ready. False if it must stop now, as it must at a second signal. */
+static bool begin_draining(daemon_parts *self)
+{
+    const int seconds = self->keeper.options->drain_seconds;
+
+    if (atomic_exchange(&((sn_board *)self->keeper.board.data)->is_stopping, true) || seconds == 0)
+        return false;
+    sn_log("stopping in %d seconds", seconds);
+    alarm(seconds);
+    return true;
+}
+
 static void serve(daemon_parts *self)
 {
     for (;;) {
@@ -232,9 +249,10 @@ static void serve(daemon_parts *self)
             start_front(self, &error) != SN_OK)
             log_error(&error);
         if (waits[0].revents && read(self->signals, &caught, sizeof caught) == sizeof caught) {
-            if (caught.ssi_signo != SIGCHLD)
+            if (caught.ssi_signo == SIGCHLD)
+                sn_sessions_reap(&self->keeper.sessions);
+            else if (!begin_draining(self))
                 return;
-            sn_sessions_reap(&self->keeper.sessions);
         }
         if (waits[1].revents)
             accept_call(self);
@@ -262,7 +280,7 @@ static bool park_sessions(daemon_parts *self)
     const bool whole =
         sn_sessions_close(sessions); /* before the pool's threads end, and take their workers along */
     if (!whole)
-        sn_log("some sessions could not be stored, and will resume from their last checkpoints");
+        sn_log_error("some sessions could not be stored, and will resume from their last checkpoints");
     sn_audit(&self->keeper.auditor, NULL, "stop", "", whole ? SN_OK : SN_UNAVAILABLE);
     return whole;
 }
@@ -291,10 +309,12 @@ static bool stop(daemon_parts *self)
 static int run_daemon(const sn_options *options)
 {
     daemon_parts self = {.keeper = {.options = options,
+                                    .start_time = time(NULL),
                                     .auditor.lock = PTHREAD_MUTEX_INITIALIZER,
                                     .sessions.lock = PTHREAD_MUTEX_INITIALIZER}};
     sn_error error;
 
+    sn_log_queue_start();
     const sn_status status = start(&self, options, &error);
     if (status == SN_OK) {
         serve(&self);
@@ -324,6 +344,7 @@ static int run(const sn_options *options)
 {
     if (!sn_process_start("sealnetd"))
         return EXIT_FAILURE;
+    sn_log_set_level(options->front.log_level);
     umask(S_IRWXG | S_IRWXO);
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is one more full disk */
     sn_warn_of_stray_variables();

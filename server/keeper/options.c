@@ -98,6 +98,16 @@ static sn_status read_tls_mode(void *place, const flag *f, const char *text, sn_
     return SN_OK;
 }
 
+static sn_status read_log_level(void *place, const flag *f, const char *text, sn_error *error)
+{
+    const int level = sn_names_find(sn_log_level_names, text);
+
+    if (level < 0)
+        return fail_value(error, "must be %s, not \"%s\"", f->placeholder, text);
+    *(sn_log_level *)place = level;
+    return SN_OK;
+}
+
 static sn_status read_switch(void *place, const flag *f, const char *text, sn_error *error)
 {
     const int choice = sn_names_find(SN_NAMES("no", "yes", "false", "true", "0", "1"), text);
@@ -141,8 +151,12 @@ static const flag flags[] = {
         read_int, AT(upkeep.idle_seconds), MAX_SECONDS},
     {"--checkpoint-seconds", "N", "60", "How often a session that has changed is stored",
         read_int, AT(upkeep.checkpoint_seconds), MAX_SECONDS},
+    {"--drain-seconds", "N", NULL, "How long to go on serving after SIGTERM, while not ready (default: none)",
+        read_int, AT(drain_seconds), MAX_SECONDS},
     {"--stop-seconds", "N", "60", "How long to wait for workers to store their sessions, on SIGTERM",
         read_int, AT(stop_seconds), MAX_SECONDS},
+    {"--log-level", "error|warning|info|debug", "info", "How much to log; debug adds every request",
+        read_log_level, AT(front.log_level)},
     {"--weak-sandbox", "yes|no", "no", "Go on although the kernel lacks part of the sandbox",
         read_switch, AT(worker.weak_sandbox)},
     {"--backup", "NEW_DIR", NULL, "Copy the state folder, even while a daemon uses it, and exit",

@@ -29,7 +29,7 @@ typedef struct {
     sn_worker_setup worker;
     sn_front_setup front;
     sn_upkeep upkeep;
-    int stop_seconds;
+    int drain_seconds, stop_seconds;
     bool help, version;
     uint64_t from_variables; /* a bit for each flag whose value came from its variable */
 } sn_options;

@@ -12,8 +12,9 @@ struct sn_seat {
 
     /* Under the table's lock. */
     sn_seat *next;
-    size_t users;  /* the thread in the seat, and those that wait for it */
-    bool has_room; /* it counts among the live */
+    size_t users;    /* the thread in the seat, and those that wait for it */
+    bool has_room;   /* it counts among the live */
+    bool is_evicted; /* its session is deleted, so its worker's end is no fault */
     sn_chore chore;
 
     /* Guards what follows, which is free to the table's lock while there are no users. */

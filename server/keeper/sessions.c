@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "server/common/log.h"
+#include "server/common/system.h"
 
 static sn_seat **place_of(sn_sessions *sessions, const char *id)
 {
@@ -61,8 +62,13 @@ static sn_worker *take_dead_worker(sn_seat *seat)
 {
     sn_worker *worker = seat->worker;
 
-    sn_log("session %s has lost its worker", seat->record.id);
+    if (!seat->is_evicted) {
+        sn_log_event(SN_LOG_ERROR, "a session has lost its worker",
+                     (const char *const[]){"session", seat->record.id, NULL});
+        seat->sessions->deaths++;
+    }
     seat->sessions->lost_changes |= sn_worker_has_changed(worker);
+    seat->sessions->past_rows += sn_worker_rows(worker);
     seat->worker = NULL;
     seat->worker_died = true;
     return worker;
@@ -139,6 +145,7 @@ void sn_seat_replace_worker(sn_seat *seat, sn_worker *worker)
     sn_worker *old = seat->worker;
 
     pthread_mutex_lock(&seat->sessions->lock);
+    seat->sessions->past_rows += sn_worker_rows(old);
     seat->worker = worker;
     seat->worker_died = false;
     seat->chore = SN_CHORE_NONE;
@@ -178,6 +185,21 @@ sn_status sn_sessions_mark_live(sn_sessions *sessions, json_t *list, sn_error *e
     return failed ? sn_fail_memory(error) : SN_OK;
 }
 
+sn_worker_census sn_sessions_census(sn_sessions *sessions)
+{
+    pthread_mutex_lock(&sessions->lock);
+    sn_worker_census census = {.deaths = sessions->deaths, .rows = sessions->past_rows};
+    for (const sn_seat *seat = sessions->seats; seat; seat = seat->next) {
+        if (seat->worker) {
+            census.live++;
+            census.rows += sn_worker_rows(seat->worker);
+            census.memory += sn_process_memory(seat->worker->process.pid, SN_MEMORY_RESERVED);
+        }
+    }
+    pthread_mutex_unlock(&sessions->lock);
+    return census;
+}
+
 /* With the table's lock held, so the process has not been reaped and its number is still its own. */
 static void interrupt(const sn_seat *seat)
 {
@@ -191,6 +213,7 @@ void sn_sessions_evict(sn_sessions *sessions, const char *id)
     sn_seat *seat = *place_of(sessions, id);
     if (seat) {
         interrupt(seat);
+        seat->is_evicted = true;
         seat->users++;
     }
     pthread_mutex_unlock(&sessions->lock);

@@ -15,8 +15,10 @@ typedef struct sn_seat sn_seat;
 typedef struct {
     pthread_mutex_t lock; /* never held while waiting for a live worker */
     sn_seat *seats;
-    int live, tenders; /* seats with room for a worker; threads that do the seats' chores */
-    bool lost_changes; /* a worker has ended with changes that were not stored */
+    int live, tenders;  /* seats with room for a worker; threads that do the seats' chores */
+    bool lost_changes;  /* a worker has ended with changes that were not stored */
+    uint64_t deaths;    /* of workers that held a session */
+    uint64_t past_rows; /* sent to the workers that have left their seats */
     sn_upkeep upkeep;
     sn_worker_kind workers;
     sn_checkpoints checkpoints;
@@ -46,6 +48,12 @@ SN_MUST_USE sn_status sn_seat_settle(sn_seat *seat, sn_error *error);
 
 /* Sets `live` in each object of a list of sessions. */
 SN_MUST_USE sn_status sn_sessions_mark_live(sn_sessions *sessions, json_t *list, sn_error *error);
+typedef struct {
+    uint64_t live, deaths, rows;
+    uint64_t memory; /* reserved: which pages a worker has touched may depend on its numbers */
+} sn_worker_census;
+
+sn_worker_census sn_sessions_census(sn_sessions *sessions);
 /* Stops the worker of a session whose record has been deleted, even in mid-call, and removes its checkpoint.
  */
 void sn_sessions_evict(sn_sessions *sessions, const char *id);

@@ -9,6 +9,7 @@
 #define SN_FILE_KEYS "keys"
 #define SN_FILE_STORE "sealnet.db"
 #define SN_FILE_ADMIN_TOKEN "admin.token"
+#define SN_FILE_METRICS_TOKEN "metrics.token"
 #define SN_FILE_ENDPOINT "endpoint"
 #define SN_FOLDER_CHECKPOINTS "checkpoints"
 #define SN_DRAFT_SUFFIX ".new"

@@ -209,7 +209,7 @@ static sn_status set_identity(json_t *fields, const certificates *chain, const E
     if (X509_check_private_key(leaf, key) != 1)
         return fail_file(key_file, "is not the key of the first certificate in the chain", error);
     if (X509_cmp_current_time(X509_get0_notAfter(leaf)) < 0)
-        sn_log("the TLS certificate has expired; only clients that pin its key will connect");
+        sn_log_warning("the TLS certificate has expired; only clients that pin its key will connect");
 
     BIO *text = BIO_new(BIO_s_secmem());
     sn_status status = set_field(fields, "key", text, write_key(text, key), error);

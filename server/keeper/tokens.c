@@ -6,7 +6,7 @@
 #define TOKEN_PREFIX "sn_"
 #define TOKEN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~+/="
 
-enum { ID_DIGITS = 24, TOKEN_DIGITS = 64, MIN_ADMIN_TOKEN = 32 };
+enum { ID_DIGITS = 24, TOKEN_DIGITS = 64, MIN_FILE_TOKEN = 32 };
 
 void sn_random_hex(char *out, size_t size)
 {
@@ -38,39 +38,47 @@ void sn_token_make(char token[SN_MAX_TOKEN], sn_token_hash *hash)
     *hash = hash_of(token);
 }
 
-static sn_status read_admin_token(char token[SN_MAX_TOKEN], sn_token_hash *hash, const sn_state_dir *dir,
-                                  sn_error *error)
+static sn_status read_token(char token[SN_MAX_TOKEN], sn_token_hash *hash, const sn_state_dir *dir,
+                            const char *file, sn_error *error)
 {
-    sn_status status = sn_state_dir_read(token, SN_MAX_TOKEN, dir, SN_FILE_ADMIN_TOKEN, error);
+    sn_status status = sn_state_dir_read(token, SN_MAX_TOKEN, dir, file, error);
 
     if (status != SN_OK)
         return status;
     size_t length = strspn(token, TOKEN_CHARACTERS);
-    if (length < MIN_ADMIN_TOKEN || token[length + strspn(token + length, " \t\r\n")])
+    if (length < MIN_FILE_TOKEN || token[length + strspn(token + length, " \t\r\n")])
         return sn_fail(error, SN_INVALID, "state_dir", NULL,
-                       "%s/" SN_FILE_ADMIN_TOKEN " must hold one token of %d or more letters and digits; "
+                       "%s/%s must hold one token of %d or more letters and digits; "
                        "delete it to get a new one",
-                       dir->path, MIN_ADMIN_TOKEN);
+                       dir->path, file, MIN_FILE_TOKEN);
     token[length] = '\0';
     *hash = hash_of(token);
     return SN_OK;
 }
 
-sn_status sn_admin_token_install(sn_store *store, const sn_state_dir *dir, sn_error *error)
+static sn_status install(sn_store *store, const char *role, const sn_state_dir *dir, const char *file,
+                         sn_error *error)
 {
     char token[SN_MAX_TOKEN] = "";
     sn_token_hash hash;
     sn_status status;
 
-    if (sn_state_dir_has(dir, SN_FILE_ADMIN_TOKEN)) {
-        status = read_admin_token(token, &hash, dir, error);
+    if (sn_state_dir_has(dir, file)) {
+        status = read_token(token, &hash, dir, file, error);
     } else {
         sn_token_make(token, &hash);
         token[strlen(token)] = '\n';
-        status = sn_state_dir_write(dir, SN_FILE_ADMIN_TOKEN, sn_text_bytes(token), error);
+        status = sn_state_dir_write(dir, file, sn_text_bytes(token), error);
     }
     sodium_memzero(token, sizeof token);
-    return status == SN_OK ? sn_store_set_admin(store, &hash, error) : status;
+    return status == SN_OK ? sn_store_set_role_token(store, role, &hash, error) : status;
+}
+
+sn_status sn_file_tokens_install(sn_store *store, const sn_state_dir *dir, sn_error *error)
+{
+    const sn_status status = install(store, "admin", dir, SN_FILE_ADMIN_TOKEN, error);
+
+    return status == SN_OK ? install(store, "monitor", dir, SN_FILE_METRICS_TOKEN, error) : status;
 }
 
 sn_status sn_authorize(sn_access *out, sn_store *store, const sn_caller *caller, sn_error *error)

@@ -124,6 +124,11 @@ void sn_worker_stop(sn_worker *worker)
     free(worker);
 }
 
+uint64_t sn_worker_rows(const sn_worker *worker)
+{
+    return worker ? atomic_load(&((sn_pulse *)worker->pulse.data)->rows) : 0;
+}
+
 uint64_t sn_worker_changes(const sn_worker *worker)
 {
     return atomic_load(&((sn_pulse *)worker->pulse.data)->changes);

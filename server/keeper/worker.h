@@ -47,6 +47,7 @@ SN_MUST_USE sn_status sn_worker_detach(sn_worker *worker, sn_error *error);
 void sn_worker_stop(sn_worker *worker); /* accepts NULL */
 
 uint64_t sn_worker_changes(const sn_worker *worker);
+uint64_t sn_worker_rows(const sn_worker *worker); /* accepts NULL */
 /* Whether it holds something that its checkpoint does not. */
 bool sn_worker_has_changed(const sn_worker *worker);
 bool sn_worker_holds_pass(const sn_worker *worker);

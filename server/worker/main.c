@@ -40,6 +40,7 @@ static sn_status map_window(sn_region *out, sn_message *request, size_t size, sn
 static void publish_changes(worker *self)
 {
     atomic_store(&self->pulse->changes, sn_session_read_history(self->session).changes);
+    atomic_store(&self->pulse->rows, sn_session_read_history(self->session).rows);
 }
 
 static void publish_idle(worker *self)
@@ -316,7 +317,7 @@ static void serve(worker *self)
             waits[1 + i] =
                 (struct pollfd){.fd = self->fronts[i].fd ? self->fronts[i].fd : -1, .events = POLLIN};
         if (sn_poll_eagerly(waits, 1 + SN_ROLE_COUNT, &in_demand) < 0 && errno != EINTR) {
-            sn_log("cannot wait for messages: %s", strerror(errno));
+            sn_log_error("cannot wait for messages: %s", strerror(errno));
             return;
         }
         /* The keeper comes last, since it may replace a channel that was just found ready. */

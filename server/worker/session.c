@@ -171,6 +171,16 @@ static sn_status admit(const sn_session *session, sn_command command, const sn_b
     return status != SN_OK ? status : check_stage(session, routes[command].stage, error);
 }
 
+/* For the metrics, so it goes by sizes alone, and comes before anything that the values could refuse. */
+static void count_input(sn_session *session, sn_command command, const sn_body *request)
+{
+    const sn_tensor *input = sn_body_find(request, "input");
+    const size_t row = session->model ? nn_shape_size(session->model->network.values.input) : 0;
+
+    if (input && row > 0 && sn_command_describe(command)->body == SN_BODY_FIELDS)
+        session->history.rows += input->count / row;
+}
+
 static sn_status handle(sn_session *session, const route *chosen, const sn_body *request, sn_body *reply,
                         sn_error *error)
 {
@@ -193,8 +203,10 @@ sn_status sn_session_execute_as(sn_session *session, sn_role role, sn_command co
 
     if (status == SN_OK && !(reply->fields = json_object()))
         status = sn_fail_memory(error);
-    if (status == SN_OK)
+    if (status == SN_OK) {
+        count_input(session, command, request);
         status = handle(session, &routes[command], request, reply, error);
+    }
     if (status == SN_OK)
         sn_gate_reply(&session->policy, role, command, reply);
     else

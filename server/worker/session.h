@@ -26,6 +26,7 @@ void sn_session_set_meter(sn_session *session, sn_row_meter meter);
 typedef struct {
     uint64_t changes;    /* to anything that a checkpoint holds */
     uint64_t milestones; /* changes that a crash must not undo: the end of building, and replacements */
+    uint64_t rows;       /* of input that a handler was given, whatever came of them */
 } sn_session_history;
 
 sn_session_history sn_session_read_history(const sn_session *session);

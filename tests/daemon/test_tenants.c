@@ -256,7 +256,7 @@ static void anothers_session_looks_like_none_on_every_route(void **state)
 }
 
 /* Spelled out, not read from the table's roles, so that a slip there fails here. */
-#define ANYONE_MAY " health kserve_live kserve_ready "
+#define ANYONE_MAY " health ready kserve_live kserve_ready "
 #define KSERVE_MAY                                                                                           \
     "kserve_server kserve_model kserve_version kserve_model_ready kserve_version_ready kserve_infer "        \
     "kserve_version_infer "

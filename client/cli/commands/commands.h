@@ -13,5 +13,6 @@ extern const command sessions_list_command, sessions_show_command, sessions_load
 extern const command tokens_list_command, tokens_create_command, tokens_revoke_command;
 extern const command keys_list_command, keys_create_command, keys_revoke_command, rotate_command,
     audit_command;
+extern const command health_ready_command, health_live_command, metrics_command;
 
 #endif

@@ -156,3 +156,13 @@ def test_the_documented_client(run_documented):
     scope = run_documented("client")
     assert (scope["labels"] == scope["y"]).mean() > 0.9
     assert scope["refusal"] == (400, "out_of_range", "layers[0].outputs")
+
+
+def test_monitoring_and_request_ids(client, state):
+    assert client.ready() == {"status": "ready"}
+    with sealnet.Client(state_dir=state, token=(state / "metrics.token").read_text().strip()) as scraper:
+        assert 'sealnet_requests_total{route="ready",outcome="answered"} 1\n' in scraper.metrics()
+        with pytest.raises(sealnet.Forbidden) as caught:
+            scraper.sessions()
+    assert len(caught.value.request_id) == 16
+    assert str(caught.value).endswith(f"[request {caught.value.request_id}]")

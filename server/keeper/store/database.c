@@ -204,6 +204,15 @@ void sn_store_close(sn_store *store)
     free(store);
 }
 
+sn_status sn_store_check(sn_store *store, sn_error *error)
+{
+    sn_status status = sql_begin(store, error);
+
+    if (status == SN_OK)
+        status = sql_run(store, "SELECT 1 FROM keys LIMIT 1", NULL, error);
+    return sql_finish(store, status, error);
+}
+
 sn_status sn_store_snapshot(const sn_state_dir *to, const sn_state_dir *from, sn_error *error)
 {
     const store_path target = path_in(to);

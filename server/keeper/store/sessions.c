@@ -113,3 +113,8 @@ sn_status sn_store_set_rows(sn_store *store, const char *account, uint64_t rows,
     return sql_run(store, "INSERT OR REPLACE INTO row_counts (account, rows) VALUES (?, ?)",
                    SQL_VALUES(account, SQL_INTEGER((int64_t)rows)), error);
 }
+
+sn_status sn_store_count_sessions(sn_store *store, int64_t *out, sn_error *error)
+{
+    return sql_query(store, "SELECT count(*) FROM sessions", NULL, sql_read_integer, out, error);
+}

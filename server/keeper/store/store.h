@@ -10,6 +10,8 @@ typedef struct sn_store sn_store;
 /* Creates the store, or brings an older one up to date. Refuses a newer one. */
 SN_MUST_USE sn_status sn_store_open(sn_store **out, const sn_state_dir *dir, sn_error *error);
 void sn_store_close(sn_store *store); /* accepts NULL */
+/* Takes the write lock and reads, but writes nothing. */
+SN_MUST_USE sn_status sn_store_check(sn_store *store, sn_error *error);
 /* Copies the store of one folder, which a daemon may be using, as it is at one moment. */
 SN_MUST_USE sn_status sn_store_snapshot(const sn_state_dir *to, const sn_state_dir *from, sn_error *error);
 
@@ -38,8 +40,9 @@ typedef struct {
     sn_quota quota;          /* the key's */
 } sn_principal;
 
-/* Any earlier admin token stops working. */
-SN_MUST_USE sn_status sn_store_set_admin(sn_store *store, const sn_token_hash *token, sn_error *error);
+/* `role` is "admin" or "monitor". Its earlier token stops working. */
+SN_MUST_USE sn_status sn_store_set_role_token(sn_store *store, const char *role, const sn_token_hash *token,
+                                              sn_error *error);
 /* An unknown token is a stranger's. */
 SN_MUST_USE sn_status sn_store_find_token(sn_store *store, sn_principal *out, const sn_token_hash *token,
                                           sn_error *error);
@@ -80,6 +83,7 @@ SN_MUST_USE sn_status sn_store_find_session(sn_store *store, sn_session_record *
 SN_MUST_USE sn_status sn_store_delete_session(sn_store *store, const char *id, sn_error *error);
 /* Appends {id, created} for each of a key's sessions, oldest first. A NULL `key` is any. */
 SN_MUST_USE sn_status sn_store_list_sessions(sn_store *store, json_t *list, const char *key, sn_error *error);
+SN_MUST_USE sn_status sn_store_count_sessions(sn_store *store, int64_t *out, sn_error *error);
 
 #define sn_fail_no_session(error)                                                                            \
     sn_fail(error, SN_NOT_FOUND, "no_such_session", NULL, "there is no such session")

@@ -8,11 +8,8 @@ static sn_role role_named(const char *name)
     static const struct {
         const char *name;
         sn_role role;
-    } roles[] = {{"admin", SN_ROLE_ADMIN},
-                 {"key", SN_ROLE_KEY},
-                 {"session", SN_ROLE_SESSION},
-                 {"train", SN_ROLE_TRAIN},
-                 {"predict", SN_ROLE_PREDICT}};
+    } roles[] = {{"admin", SN_ROLE_ADMIN},     {"monitor", SN_ROLE_MONITOR}, {"key", SN_ROLE_KEY},
+                 {"session", SN_ROLE_SESSION}, {"train", SN_ROLE_TRAIN},     {"predict", SN_ROLE_PREDICT}};
 
     for (size_t i = 0; i < sizeof roles / sizeof *roles; i++)
         if (strcmp(roles[i].name, name) == 0)
@@ -51,12 +48,13 @@ sn_status sn_store_find_token(sn_store *store, sn_principal *out, const sn_token
         SQL_VALUES(token->hex), read_principal, out, error);
 }
 
-sn_status sn_store_set_admin(sn_store *store, const sn_token_hash *token, sn_error *error)
+sn_status sn_store_set_role_token(sn_store *store, const char *role, const sn_token_hash *token,
+                                  sn_error *error)
 {
     return sql_run(store,
-                   "INSERT INTO keys (id, role, token_hash) VALUES ('admin', 'admin', ?1)"
+                   "INSERT INTO keys (id, role, token_hash) VALUES (?2, ?2, ?1)"
                    " ON CONFLICT (id) DO UPDATE SET token_hash = ?1 WHERE token_hash != ?1",
-                   SQL_VALUES(token->hex), error);
+                   SQL_VALUES(token->hex, role), error);
 }
 
 sn_status sn_store_add_key(sn_store *store, const char *id, const char *name, const sn_quota *quota,

@@ -1,6 +1,7 @@
 """One kept-alive connection, and the retries that can do no harm and hide nothing."""
 
 import http.client
+import re
 import select
 import socket
 import ssl
@@ -32,6 +33,7 @@ class Request:
     media_type: str = _codec.JSON
     accept: str = _codec.JSON
     is_guarded: bool = False  # by expect_step, so that a second copy cannot apply
+    is_probe: bool = False  # the first outcome is the answer
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ class Reply:
         with suppress(BadReply):  # a proxy's page, for one
             fields = self.fields()
         message = str(fields.get("error", f"the server answered with status {self.status}"))
-        return refusal(self.status, message, str(fields.get("code", "")), fields.get("field"))
+        sane_id = re.fullmatch(r"[A-Za-z0-9._-]{1,64}", self.headers.get("X-Request-Id", ""))
+        request_id = sane_id[0] if sane_id else None
+        return refusal(self.status, message, str(fields.get("code", "")), fields.get("field"), request_id)
 
     def requested_pause(self) -> float:
         text = self.headers.get("Retry-After", "").strip()
@@ -108,7 +112,7 @@ class Transport:
                 pause = max(pause, reply.requested_pause())
                 raise reply.refusal()
             except Error as error:
-                if retries == 0 or pause > wait_left or not _may_repeat(request, error):
+                if request.is_probe or retries == 0 or pause > wait_left or not _may_repeat(request, error):
                     raise
             time.sleep(pause)
             retries, wait_left, backoff = retries - 1, wait_left - pause, min(2 * backoff, LONGEST_PAUSE)

@@ -6,7 +6,7 @@ from typing import Any
 
 from sealnet._codec import Fields, FilePath, given
 from sealnet._endpoint import Options, number_setting
-from sealnet._transport import Transport, call
+from sealnet._transport import Request, Transport, call
 from sealnet.errors import Error
 from sealnet.model import Model
 from sealnet.session import Session, path_segment
@@ -59,6 +59,14 @@ class Client:
 
     def health(self) -> Fields:
         return self.call("GET", "/healthz")
+
+    def ready(self) -> Fields:
+        """Asks once. Raises Unavailable, with the reason, if the daemon is up but cannot take work."""
+        return self._transport.send(Request("GET", "/readyz", is_probe=True)).fields()
+
+    def metrics(self) -> str:
+        """In Prometheus's text format. It needs the metrics token or the admin's."""
+        return self._transport.send(Request("GET", "/metrics", accept="text/plain")).body.decode()
 
     def info(self) -> Fields:
         return self.call("GET", "/v1/info")

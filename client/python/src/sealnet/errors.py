@@ -4,14 +4,15 @@
 class Error(Exception):
     """`code` is for programs, and `field` names the field or setting at fault, if one is."""
 
+    request_id: str | None = None  # under which the daemon logged a call that it refused
+
     def __init__(self, message: str, code: str = "", field: str | None = None) -> None:
         super().__init__(message, code, field)
         self.message, self.code, self.field = message, code, field
 
     def __str__(self) -> str:
-        if self.field and self.field not in self.message:
-            return f"{self.field}: {self.message}"
-        return self.message
+        place = f"{self.field}: " if self.field and self.field not in self.message else ""
+        return place + self.message + (f" [request {self.request_id}]" if self.request_id else "")
 
 
 class NotConfigured(Error):
@@ -105,7 +106,7 @@ class Unavailable(Refused):
 _BY_STATUS = {kind.status: kind for kind in Refused.__subclasses__()}
 
 
-def refusal(status: int, message: str, code: str, field: str | None) -> Refused:
+def refusal(status: int, message: str, code: str, field: str | None, request_id: str | None = None) -> Refused:
     error = _BY_STATUS.get(status, Refused)(message, code, field)
-    error.status = status
+    error.status, error.request_id = status, request_id
     return error
