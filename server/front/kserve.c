@@ -80,7 +80,7 @@ static sn_status make_reply(json_t **out, sn_request *request, sn_error *error)
         return SN_OK;
     case SN_CMD_KSERVE_READY:
         *out = json_pack("{sb}", "ready", true);
-        return SN_OK;
+        return sn_readiness_check(&request->front->readiness, &request->front->keeper, error);
     default:
         *out = json_pack("{ss ss s[s]}", "name", "sealnet", "version", SN_VERSION, "extensions",
                          "binary_tensor_data");

@@ -320,6 +320,8 @@ static void a_draining_daemon_serves_but_is_not_ready(void **state)
 
     kill(daemon->pid, SIGTERM);
     await_readiness(daemon, "stopping");
+    call_as(daemon, NULL, 503, "GET", "/v2/health/ready", "");
+    call_as(daemon, NULL, 200, "GET", "/v2/health/live", "");
     assert_int_equal(session_step(&session), 1);
     test_daemon_restart(daemon); /* a second signal cuts the wait short */
     assert_int_equal(session_figure(&session, "step"), 1);
