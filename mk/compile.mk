@@ -21,6 +21,8 @@ HARDENING_CFLAGS = -fstack-protector-strong $(if $(OPTIMISED),$(FORTIFY)) -Wform
 HARDENING_LDFLAGS = -Wl,-z,relro,-z,now,-z,noexecstack $(PIE)
 IS_CLANG := $(findstring clang,$(shell $(CC) --version 2>/dev/null))
 PIE = -pie
+# It can check nothing in the kernels, and its memcpy changes how the compiler lays out their loops.
+$(BUILD)/obj/engine/kernels/%.o: FORTIFY =
 
 .DELETE_ON_ERROR:
 .SECONDARY:

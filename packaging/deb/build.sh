@@ -36,9 +36,11 @@ stage_documents() {
     gzip -9n "$doc/changelog" "$root"/usr/share/man/man*/*
 }
 
-# The packages of the libraries that the binaries link, with the versions that their symbols need.
+# The packages of the libraries that the binaries link, with the versions that their symbols need. No symbol
+# shows which of libcurl's options are used, so that version is stated.
 find_dependencies() {
-    touch "$work/debian/control"
+    printf '%s\n' 'Source: sealnet' 'Build-Depends: libcurl4-openssl-dev (>= 7.80)' '' 'Package: sealnet' \
+        'Architecture: any' >"$work/debian/control"
     (cd "$work" && dpkg-shlibdeps -O "${binaries[@]}") | sed 's/^shlibs:Depends=//'
 }
 
