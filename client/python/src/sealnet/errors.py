@@ -106,7 +106,9 @@ class Unavailable(Refused):
 _BY_STATUS = {kind.status: kind for kind in Refused.__subclasses__()}
 
 
-def refusal(status: int, message: str, code: str, field: str | None, request_id: str | None = None) -> Refused:
+def refusal(
+    status: int, message: str, code: str, field: str | None, request_id: str | None = None
+) -> Refused:
     error = _BY_STATUS.get(status, Refused)(message, code, field)
     error.status, error.request_id = status, request_id
     return error
