@@ -96,9 +96,9 @@ typedef struct {
 
 /* What the keeper and the front tell each other without a system call. The keeper acts on none of it. */
 typedef struct {
+    sn_counters counters; /* the front's to write; first, so that its busy ones share no cache line below */
     atomic_uint_fast64_t revocations; /* a cached grant holds only while this stays the same */
     atomic_bool is_stopping;
-    _Alignas(64) sn_counters counters; /* the front's to write */
 } sn_board;
 
 typedef struct {
