@@ -12,7 +12,7 @@ ARM_THIN ?= 7
 .PHONY: test-arm
 
 $(ARM_CMOCKA)/libcmocka.so:
-	@scripts/fetch-foreign.sh arm64 $(ARM_ROOT) libcmocka0 libcmocka-dev
+	@scripts/unpack-packages.sh arm64 $(ARM_ROOT) libcmocka0 libcmocka-dev
 
 test-arm: $(ARM_CMOCKA)/libcmocka.so
 	@$(PACKAGES) install arm

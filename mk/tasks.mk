@@ -10,9 +10,18 @@ BUILD_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
 test:
 	@$(PACKAGES) install build test
-	@$(MAKE) $(BUILD_FLAGS) -s all $(TESTS)
+	@$(MAKE) $(BUILD_FLAGS) -s all $(TESTS) $(BUILD)/promtool
 	@$(TASK_ENV) scripts/run-tests.sh $(TESTS)
 	@$(if $(SANITIZE),,$(TASK_ENV) scripts/test-python.sh client)
+
+# Installing Debian's package would start a Prometheus server, so promtool is only unpacked from it.
+$(BUILD)/promtool:
+	@mkdir -p $(@D)
+	@if command -v promtool >/dev/null; then ln -sf "$$(command -v promtool)" $@; \
+	elif command -v apt-get >/dev/null; then \
+		scripts/unpack-packages.sh "$$(dpkg --print-architecture)" $@.root prometheus && \
+		mv $@.root/usr/bin/promtool $@ && rm -r $@.root; \
+	else echo "The tests need promtool, which comes with Prometheus." >&2; false; fi
 
 demo:
 	@$(PACKAGES) install build demo

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Unpacks Debian packages of another architecture into a folder. apt gets lists of its own there, so the machine's
+# Unpacks Debian packages of any architecture into a folder. apt gets lists of its own there, so the machine's
 # packages and architectures stay as they are, and root is not needed.
 #
-#   fetch-foreign.sh ARCHITECTURE FOLDER PACKAGE...
+#   unpack-packages.sh ARCHITECTURE FOLDER PACKAGE...
 set -euo pipefail
 
 if (($# < 3)); then
