@@ -11,6 +11,7 @@
     <elf-symbol name='sealnet_error_code' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_error_field' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_error_message' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_error_request_id' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_evaluate' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_forward' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_get_darknet_weights' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -23,10 +24,12 @@
     <elf-symbol name='sealnet_keys' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_load_model' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_loss' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_metrics' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_output' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_plan' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_predict' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_put_darknet_weights' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_ready' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_replace_layers' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_reply_bytes' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_reply_floats' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -138,6 +141,10 @@
       <return type-id='80f4b756'/>
     </function-decl>
     <function-decl name='sealnet_error_field' mangled-name='sealnet_error_field' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_error_field@@SEALNET_0'>
+      <parameter type-id='643d86fc'/>
+      <return type-id='80f4b756'/>
+    </function-decl>
+    <function-decl name='sealnet_error_request_id' mangled-name='sealnet_error_request_id' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_error_request_id@@SEALNET_0'>
       <parameter type-id='643d86fc'/>
       <return type-id='80f4b756'/>
     </function-decl>
@@ -286,6 +293,15 @@
     </function-decl>
     <function-decl name='sealnet_health' mangled-name='sealnet_health' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_health@@SEALNET_0'>
       <parameter type-id='a48563c3'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_ready' mangled-name='sealnet_ready' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_ready@@SEALNET_0'>
+      <parameter type-id='a48563c3'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_metrics' mangled-name='sealnet_metrics' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_metrics@@SEALNET_0'>
+      <parameter type-id='a48563c3'/>
+      <parameter type-id='e0855284'/>
       <return type-id='b5595fbf'/>
     </function-decl>
     <function-decl name='sealnet_info' mangled-name='sealnet_info' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_info@@SEALNET_0'>

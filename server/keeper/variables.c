@@ -39,6 +39,6 @@ void sn_warn_of_stray_variables(void)
             continue;
         snprintf(name, sizeof name, "%.*s", length, *entry);
         if (!sn_options_has_variable(name) && !is_meant_for_others(name, *entry + length))
-            sn_log("%s is ignored: there is no such variable; see sealnetd --help", name);
+            sn_log_warning("%s is ignored: there is no such variable; see sealnetd --help", name);
     }
 }
