@@ -35,6 +35,6 @@ USER 10001:10001
 VOLUME /var/lib/sealnet
 EXPOSE 7878
 STOPSIGNAL SIGTERM
-HEALTHCHECK --interval=30s --timeout=10s --start-period=30s CMD ["sealnet", "info"]
+HEALTHCHECK --interval=30s --timeout=10s --start-period=30s CMD ["sealnet", "health"]
 ENTRYPOINT ["sealnetd"]
 CMD []
