@@ -16,7 +16,7 @@ files() {
 mapfile -t c_files < <(files 'c|h|inc')
 mapfile -t shell_files < <(files sh)
 mapfile -t python_files < <(files py)
-mapfile -t python_sources < <(files py | grep -v '^client/python/tests/')
+mapfile -t python_sources < <(files py | grep -Ev '^client/python/tests/|/(test_[a-z_]*|conftest)\.py$')
 
 # Debian has no ruff, so the Python tools live in a virtual environment.
 python_tool() {

@@ -42,6 +42,7 @@ static const command *const commands[] = {
     &health_ready_command,
     &health_live_command,
     &metrics_command,
+    &openapi_command,
     NULL,
 };
 

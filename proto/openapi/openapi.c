@@ -227,8 +227,13 @@ typedef struct {
 } named_bit;
 
 static const named_bit role_names[] = {
-    {SN_ROLE_ADMIN, "admin"}, {SN_ROLE_KEY, "key"},         {SN_ROLE_SESSION, "session"},
-    {SN_ROLE_TRAIN, "train"}, {SN_ROLE_PREDICT, "predict"}, {0},
+    {SN_ROLE_ADMIN, "admin"},
+    {SN_ROLE_KEY, "key"},
+    {SN_ROLE_SESSION, "session"},
+    {SN_ROLE_TRAIN, "train"},
+    {SN_ROLE_PREDICT, "predict"},
+    {SN_ROLE_MONITOR, "monitor"},
+    {0},
 };
 static const named_bit need_names[] = {
     {SN_NEEDS_TRAIN, "train"},
@@ -270,10 +275,19 @@ static json_t *place_operation(builder *b, const sn_command_info *info)
     return child(b, item, method);
 }
 
+/* A copy of what the sources say of a command, to take apart. */
+static json_t *copy_source(builder *b, const char *name)
+{
+    json_t *source = child(b, b->operations, name);
+    const char *like = json_string_value(json_object_get(source, "like"));
+
+    return json_deep_copy(like ? json_object_get(b->operations, like) : source);
+}
+
 static void add_operation(builder *b, sn_command command)
 {
     const sn_command_info *info = sn_command_describe(command);
-    json_t *operation = place_operation(b, info), *source = child(b, b->operations, info->name);
+    json_t *operation = place_operation(b, info), *source = copy_source(b, info->name);
 
     set(b, operation, "operationId", json_string(info->name));
     set(b, operation, "summary", json_string(info->summary));
@@ -283,6 +297,7 @@ static void add_operation(builder *b, sn_command command)
     add_failures(b, child(b, operation, "responses"), command);
     /* What is left of the source is plain OpenAPI. */
     b->failed |= json_object_update_recursive(operation, source) != 0;
+    json_decref(source);
 }
 
 sn_status sn_openapi_document(json_t **out, sn_error *error)

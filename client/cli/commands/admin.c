@@ -1,4 +1,4 @@
-/* sealnet info, and sealnet sessions */
+/* sealnet info, sealnet openapi, and sealnet sessions */
 #include <stdlib.h>
 
 #include "client/cli/commands/commands.h"
@@ -11,6 +11,24 @@
 static bool info(const arguments *args)
 {
     return remote_show(args, sealnet_info, print_fields);
+}
+
+static sealnet_status fetch_openapi(sealnet_client *client, sealnet_reply **reply)
+{
+    sealnet_status status = sealnet_call(client, "GET", "/v1/openapi.json", NULL, 0, NULL, NULL, reply);
+    if (status != SEALNET_OK)
+        sealnet_reply_free(*reply);
+    return status;
+}
+
+static void print_document(json_t *document)
+{
+    print_json(stdout, json_incref(document));
+}
+
+static bool openapi(const arguments *args)
+{
+    return remote_show(args, fetch_openapi, print_document);
 }
 
 static bool list_sessions(const arguments *args)
@@ -111,6 +129,13 @@ const command info_command = {
     .optional = DAEMON_OPTIONS,
     .run = info,
     .summary = "Print the daemon's version, public keys, limits and back end",
+};
+
+const command openapi_command = {
+    .name = "openapi",
+    .optional = DAEMON_OPTIONS,
+    .run = openapi,
+    .summary = "Print the daemon's OpenAPI document",
 };
 
 const command sessions_list_command = {

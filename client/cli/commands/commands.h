@@ -9,7 +9,7 @@ extern const command keygen_command, whoami_command, seal_command, unseal_comman
     verify_command;
 extern const command sessions_list_command, sessions_show_command, sessions_load_command,
     sessions_save_command, sessions_checkpoint_command, sessions_replace_command, sessions_delete_command,
-    info_command;
+    info_command, openapi_command;
 extern const command tokens_list_command, tokens_create_command, tokens_revoke_command;
 extern const command keys_list_command, keys_create_command, keys_revoke_command, rotate_command,
     audit_command;

@@ -1,0 +1,68 @@
+"""Sets a real daemon up so that an operation can succeed, with nothing but the document's own examples."""
+
+from typing import Any
+
+import requests  # type: ignore[import-untyped, unused-ignore]
+from breaks import Json, operations
+
+JSON = "application/json"
+
+# The examples that must run first, on a session that is fresh from the example of `create`.
+READY = ("layer", "workspace")
+BEFORE = {
+    "network": (),
+    "layer": (),
+    "output": (*READY, "forward"),
+    "backward": (*READY, "forward"),
+    "input_grad": (*READY, "forward", "backward"),
+    "update": (*READY, "forward", "backward"),
+    "loss": (*READY, "step"),
+}
+
+
+def example_of(operation: Json) -> Any:
+    return operation.get("requestBody", {}).get("content", {}).get(JSON, {}).get("example")
+
+
+class Stage:
+    def __init__(self, url: str, token: str) -> None:
+        self.url, self.token = url, token
+        self.http = requests.Session()
+        self.http.trust_env = False
+        self.http.headers["Authorization"] = f"Bearer {token}"
+        self.document: Json = self.http.get(f"{url}/v1/openapi.json").json()
+        self.operations = {
+            operation["operationId"]: operation | dict(zip(("method", "path"), place.split(), strict=True))
+            for place, operation in operations(self.document).items()
+        }
+        self.makers = {
+            parameter: name
+            for name, operation in self.operations.items()
+            for link in operation["responses"].get("201", {}).get("links", {}).values()
+            for parameter, source in link["parameters"].items()
+            if source == "$response.body#/id"
+        }
+
+    def call(self, name: str, ids: Json, **options: Any) -> requests.Response:
+        """Sends the operation's example, unless `options` hold another body."""
+        operation = self.operations[name]
+        if name == "model_put":
+            options.setdefault("data", self.call("model_get", ids).content)
+        if "data" not in options:
+            options.setdefault("json", example_of(operation))
+        return self.http.request(operation["method"], self.url + operation["path"].format(**ids), **options)
+
+    def make_ids(self, name: str, **given: str) -> Json:
+        """A value for each parameter of the operation's path, made as the document's links say."""
+        ids: Json = dict(given)
+        for key, parameter in self.operations[name]["parameters"].items():
+            if parameter["in"] == "path" and key not in ids:
+                maker = self.makers.get(key)
+                ids[key] = self.call(maker, ids).json()["id"] if maker else parameter["example"]
+        return ids
+
+    def prepare(self, name: str, **given: str) -> Json:
+        ids = self.make_ids(name, **given)
+        for step in BEFORE.get(name, READY) if "id" in ids else ():
+            self.call(step, ids).raise_for_status()
+        return ids
