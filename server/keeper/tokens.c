@@ -56,29 +56,37 @@ static sn_status read_token(char token[SN_MAX_TOKEN], sn_token_hash *hash, const
     return SN_OK;
 }
 
-static sn_status install(sn_store *store, const char *role, const sn_state_dir *dir, const char *file,
-                         sn_error *error)
+static sn_status read_or_make_token(sn_token_hash *hash, const sn_state_dir *dir, const char *file,
+                                    sn_error *error)
 {
     char token[SN_MAX_TOKEN] = "";
-    sn_token_hash hash;
     sn_status status;
 
     if (sn_state_dir_has(dir, file)) {
-        status = read_token(token, &hash, dir, file, error);
+        status = read_token(token, hash, dir, file, error);
     } else {
-        sn_token_make(token, &hash);
+        sn_token_make(token, hash);
         token[strlen(token)] = '\n';
         status = sn_state_dir_write(dir, file, sn_text_bytes(token), error);
     }
     sodium_memzero(token, sizeof token);
-    return status == SN_OK ? sn_store_set_role_token(store, role, &hash, error) : status;
+    return status;
 }
 
 sn_status sn_file_tokens_install(sn_store *store, const sn_state_dir *dir, sn_error *error)
 {
-    const sn_status status = install(store, "admin", dir, SN_FILE_ADMIN_TOKEN, error);
+    sn_token_hash admin, monitor;
+    sn_status status;
 
-    return status == SN_OK ? install(store, "monitor", dir, SN_FILE_METRICS_TOKEN, error) : status;
+    if ((status = read_or_make_token(&admin, dir, SN_FILE_ADMIN_TOKEN, error)) != SN_OK ||
+        (status = read_or_make_token(&monitor, dir, SN_FILE_METRICS_TOKEN, error)) != SN_OK)
+        return status;
+    if (strcmp(admin.hex, monitor.hex) == 0)
+        return sn_fail(error, SN_INVALID, "state_dir", NULL,
+                       "%s/" SN_FILE_METRICS_TOKEN " holds the admin token; delete it to get a new one",
+                       dir->path);
+    status = sn_store_set_role_token(store, "admin", &admin, error);
+    return status == SN_OK ? sn_store_set_role_token(store, "monitor", &monitor, error) : status;
 }
 
 sn_status sn_authorize(sn_access *out, sn_store *store, const sn_caller *caller, sn_error *error)

@@ -163,6 +163,9 @@ static void newer_or_damaged_state_is_refused(void **state)
     shell_expect(*state, RESTORE_FIXTURE "sed -i '$d' \"$S/keys\" && " START, 1, "keys is damaged");
     shell_expect(*state, RESTORE_FIXTURE "rm \"$S/keys\" && " START, 1, "keys is missing");
     shell_expect(*state, RESTORE_FIXTURE "echo > \"$S/admin.token\" && " START, 1, "must hold one token");
+    shell_expect(*state,
+                 RESTORE_FIXTURE "printf %040d 7 | tee \"$S/admin.token\" > \"$S/metrics.token\" && " START,
+                 1, "metrics.token holds the admin token");
     shell_expect(*state, RESTORE_FIXTURE "rm \"$S/sealnet.db\" && chmod 755 \"$S\" && " START, 1,
                  "holds other files");
 }
