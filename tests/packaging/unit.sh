@@ -7,6 +7,7 @@ check_unit() {
     local complaints
     complaints=$(systemd-analyze verify --man=no $unit 2>&1)
     [[ $complaints != *sealnet* ]] || fail "$complaints"
+    expect '' sed -n '/^ProtectProc=/p' $unit # the keeper reads its children's memory in /proc
     systemd-analyze security --offline=yes --threshold=20 $unit | tail -n 1
 }
 
