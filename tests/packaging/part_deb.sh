@@ -8,8 +8,8 @@ source "$(dirname "$0")/unit.sh"
 
 package=$BUILD/sealnet_${VERSION}_$(dpkg --print-architecture).deb
 state=/var/lib/sealnet
-if dpkg -s sealnet &>/dev/null || getent passwd sealnet || [[ -e $state ]]; then
-    fail "This machine has sealnet's package, user or state folder, which the test would remove."
+if dpkg -s sealnet &>/dev/null || getent passwd sealnet || [[ -e $state || -e /etc/default/sealnet ]]; then
+    fail "This machine has sealnet's package, user, settings or state folder, which the test would remove."
 fi
 
 clean_up() {
