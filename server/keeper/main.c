@@ -294,6 +294,8 @@ static bool stop(daemon_parts *self)
     sn_fd_close(&self->listener.fd);
     sn_child_stop(&self->front);
     const bool whole = !self->started || park_sessions(self);
+    if (self->started && whole)
+        sn_log("stopped, with every session stored");
     sn_pool_free(self->pool);
     sn_ledger_free(keeper->sessions.workers.ledger);
     sn_region_free(&keeper->board);

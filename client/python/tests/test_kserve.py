@@ -280,9 +280,9 @@ def test_bad_requests_name_their_fault_and_change_nothing(model, post):
     assert model.describe()["state"] == "building"
 
 
-def test_the_manuals_example(state, url, monkeypatch):
+def test_the_manuals_example(state, monkeypatch):
     monkeypatch.setenv("SEALNET_STATE_DIR", str(state))
-    page, scope = (Path(__file__).parents[3] / "docs/kserve.md").read_text(), {"url": url}
+    page, scope = (Path(__file__).parents[3] / "docs/kserve.md").read_text(), {}
     *programs, command = re.findall(r"<!-- tested: kserve -->\n```\w+\n(.*?)```", page, re.DOTALL)
     exec("".join(programs), scope)
     for name in ("url", "model", "token"):
