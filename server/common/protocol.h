@@ -35,7 +35,7 @@ typedef enum {
     SN_MSG_SETUP, /* sn_worker_setup; window: an sn_pulse -> the setup, with the back end in use */
     SN_MSG_OPEN, /* optional. A model file, and an sn_age_file_key unless it is plain -> sn_claim, manifest */
     SN_MSG_RESUME, /* in its place: the same for a checkpoint, which is never plain */
-    /* sn_session_terms, and without a file the body of creation -> its reply.
+    /* sn_session_terms, and the body of creation, or with a file the model's `privacy` -> creation's reply.
      * Under max_rows, window: an sn_meter; socket: a channel for SN_MSG_LEASE */
     SN_MSG_BEGIN,
     SN_MSG_ATTACH, /* sn_grant, socket, window: a channel to the front, for callers of that role */
@@ -47,6 +47,16 @@ typedef enum {
     SN_MSG_CHECKPOINT, /* the same for the whole session, which it leaves as it is, even `building` */
     SN_MSG_SEAL,   /* sn_seal_order, manifest, output (a file in memory, or a pipe): writes the age payload */
     SN_MSG_CANCEL, /* ends a save, if one is under way */
+    /* sn_job_order, without the dataset's key -> a uint64_t: the network's batch. Refuses whatever
+     * SN_MSG_JOB_START would, and changes nothing. While the order's `steps` is 0, only the batch is asked
+     * for. */
+    SN_MSG_JOB_CHECK,
+    /* sn_job_order, the model's `privacy`; window: the dataset's file, read-only; socket: a channel on which
+     * the worker sends one SN_MSG_DONE or SN_MSG_FAILED when the job ends. If its checkpoint was taken during
+     * this same job, it carries on from there. From now until it exits, the front can only have it describe
+     * itself. */
+    SN_MSG_JOB_START,
+    SN_MSG_JOB_STOP, /* drops the step under way, and takes no more */
 
     /* Worker to keeper, on the channel for it. */
     SN_MSG_LEASE, /* a uint64_t: raises the meter's `durable` to at least that */
@@ -116,6 +126,10 @@ typedef struct {
     atomic_int_fast64_t last_call; /* its end, by sn_now_ms; INT64_MAX while one is under way */
     atomic_uint
         holds_pass; /* its caller may still want the output or the backward pass, which parking would drop */
+    atomic_uint_fast64_t job_step; /* the steps of its job that are done */
+    /* Rows have moved its weights or running statistics other than in a DP job. Set first, and never cleared.
+     */
+    atomic_uint trained_openly;
 } sn_pulse;
 
 /* The rows of one lineage, shared by the keeper and every worker that holds a copy under max_rows. Before
@@ -148,5 +162,11 @@ typedef struct {
     sn_signature signature;
     sn_age_file_key key;
 } sn_seal_order;
+
+typedef struct {
+    char id[SN_MAX_ID];
+    uint64_t steps, batch;
+    float clip, noise; /* a clip of 0 is a job without DP */
+} sn_job_order;
 
 #endif
