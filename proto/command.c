@@ -7,6 +7,8 @@
 #define S SESSIONS "/{id}"
 #define M "/v2/models/{id}"
 #define V M "/versions/{version}"
+#define D "/v1/datasets/{dataset_id}"
+#define J "/v1/jobs/{job_id}"
 #define PLACEHOLDER "{id}"
 
 enum {
@@ -125,12 +127,43 @@ static const sn_command_info commands[SN_CMD_COUNT] = {
         .summary = "Run rows through a model"},
     [SN_CMD_KSERVE_VERSION_INFER] = {"kserve_version_infer", "POST", V "/infer", CALLERS, 0, SN_BY_WORKER,
         ROWS(no_tensors), .summary = "Run rows through a model's version"},
+    [SN_CMD_DATASET_CREATE] = {"dataset_create", "POST", "/v1/datasets", OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .creates = true, .audited = true, .summary = "Make an empty dataset, with a privacy budget and readers"},
+    [SN_CMD_DATASET_LIST] = {"dataset_list", "GET", "/v1/datasets", OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .summary = "List the datasets that the caller owns or may train on"},
+    [SN_CMD_DATASET_SHOW] = {"dataset_show", "GET", D, OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .summary = "Show a dataset's size, shape and budget"},
+    [SN_CMD_DATASET_DELETE] = {"dataset_delete", "DELETE", D, OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .audited = true, .summary = "Delete a dataset, and cancel its jobs"},
+    [SN_CMD_DATASET_APPEND] = {"dataset_append", "POST", D "/rows", OWNERS, 0, SN_BY_KEEPER, ROWS(examples),
+        .audited = true, .summary = "Append rows to a dataset"},
+    [SN_CMD_DATASET_CLOSE] = {"dataset_close", "POST", D "/close", OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .audited = true, .summary = "Close a dataset to further rows"},
+    [SN_CMD_DATASET_READERS] = {"dataset_readers", "PUT", D "/readers", OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .audited = true, .summary = "Set who may train on a dataset, and how much each may spend"},
+    [SN_CMD_DATASET_JOBS] = {"dataset_jobs", "GET", D "/jobs", OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .summary = "List the jobs on a dataset"},
+    [SN_CMD_JOB_CREATE] = {"job_create", "POST", S "/jobs", OWNERS, SN_NEEDS_TRAIN, SN_BY_KEEPER, CONTROL,
+        .defers = true, .audited = true, .summary = "Start training the session on a dataset"},
+    [SN_CMD_JOB_LIST] = {"job_list", "GET", "/v1/jobs", OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .summary = "List the caller's jobs"},
+    [SN_CMD_JOB_SHOW] = {"job_show", "GET", J, OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .summary = "Show a job's state and progress"},
+    [SN_CMD_JOB_CANCEL] = {"job_cancel", "DELETE", J, OWNERS, 0, SN_BY_KEEPER, CONTROL,
+        .audited = true, .summary = "Cancel a job"},
+    [SN_CMD_PRIVACY] = {"privacy", "POST", "/v1/privacy", TRAINERS, 0, SN_BY_KEEPER, CONTROL,
+        .summary = "Work out the epsilon that a run spends, or the noise that it needs"},
 };
 /* clang-format on */
 
 const sn_command_info *sn_command_describe(sn_command command)
 {
     return &commands[command];
+}
+
+unsigned sn_command_success(sn_command command)
+{
+    return commands[command].creates ? 201 : commands[command].defers ? 202 : 200;
 }
 
 bool sn_command_takes_tensor(sn_command command, const char *name)

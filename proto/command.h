@@ -57,6 +57,19 @@ typedef enum {
     SN_CMD_KSERVE_VERSION_READY,
     SN_CMD_KSERVE_INFER,
     SN_CMD_KSERVE_VERSION_INFER,
+    SN_CMD_DATASET_CREATE,
+    SN_CMD_DATASET_LIST,
+    SN_CMD_DATASET_SHOW,
+    SN_CMD_DATASET_DELETE,
+    SN_CMD_DATASET_APPEND,
+    SN_CMD_DATASET_CLOSE,
+    SN_CMD_DATASET_READERS,
+    SN_CMD_DATASET_JOBS,
+    SN_CMD_JOB_CREATE,
+    SN_CMD_JOB_LIST,
+    SN_CMD_JOB_SHOW,
+    SN_CMD_JOB_CANCEL,
+    SN_CMD_PRIVACY,
     SN_CMD_COUNT
 } sn_command;
 
@@ -104,6 +117,7 @@ typedef struct {
     sn_answerer answerer;
     sn_body_kind body, reply;
     bool creates;                     /* success is 201, not 200 */
+    bool defers;                      /* success is 202: the work goes on after the reply */
     bool audited;                     /* every call is, not only a refused one */
     const char *const *tensor_fields; /* of the request; ended by NULL, and never itself NULL */
     uint64_t body_limit;
@@ -111,6 +125,8 @@ typedef struct {
 } sn_command_info;
 
 const sn_command_info *sn_command_describe(sn_command command);
+/* The HTTP status of its success. */
+unsigned sn_command_success(sn_command command);
 /* Whether a request's field of this name is a tensor. */
 bool sn_command_takes_tensor(sn_command command, const char *name);
 /* Whether the path names a session. */

@@ -187,11 +187,17 @@ static void add_request(builder *b, json_t *operation, const sn_command_info *in
     set(b, body, "x-max-bytes", json_integer((json_int_t)info->body_limit));
 }
 
-static void add_success(builder *b, json_t *responses, const sn_command_info *info, json_t *source)
+static void add_success(builder *b, json_t *responses, sn_command command, json_t *source)
 {
-    json_t *response = child(b, responses, info->creates ? "201" : "200"), *given = take(source, "gives");
+    const sn_command_info *info = sn_command_describe(command);
+    char status[12];
 
-    set(b, response, "description", json_string(info->creates ? "Created" : "Done"));
+    snprintf(status, sizeof status, "%u", sn_command_success(command));
+    json_t *response = child(b, responses, status), *given = take(source, "gives");
+    set(b, response, "description",
+        json_string(info->creates  ? "Created"
+                    : info->defers ? "Started"
+                                   : "Done"));
     add_content(b, response, take(source, "reply"), take(source, "reply_types"),
                 info->reply == SN_BODY_FILE ? MEDIA_FILE : SN_MEDIA_SAFETENSORS);
     if (given)
@@ -206,7 +212,8 @@ static bool may_fail_with(sn_command command, const char *status)
     if (sn_names_find(SN_NAMES("401", "403", "429"), status) >= 0)
         return !(info->roles & SN_ROLE_STRANGER);
     if (sn_names_find(SN_NAMES("409", "422"), status) >= 0)
-        return sn_command_has_session(command);
+        return sn_command_has_session(command) || strstr(info->path, "{dataset_id}") ||
+               strstr(info->path, "{job_id}");
     return strcmp(status, "404") != 0 || strchr(info->path, '{');
 }
 
@@ -293,7 +300,7 @@ static void add_operation(builder *b, sn_command command)
     set(b, operation, "summary", json_string(info->summary));
     add_access(b, operation, info);
     add_request(b, operation, info, source);
-    add_success(b, child(b, operation, "responses"), info, source);
+    add_success(b, child(b, operation, "responses"), command, source);
     add_failures(b, child(b, operation, "responses"), command);
     /* What is left of the source is plain OpenAPI. */
     b->failed |= json_object_update_recursive(operation, source) != 0;

@@ -118,7 +118,7 @@ static uint64_t cost_of(const sn_message *reply, bool binary)
 enum MHD_Result sn_respond(struct MHD_Connection *connection, sn_request *request)
 {
     const sn_command_info *info = sn_command_describe(request->route.command);
-    unsigned status = info->creates ? MHD_HTTP_CREATED : MHD_HTTP_OK;
+    unsigned status = sn_command_success(request->route.command);
     struct MHD_Response *response;
     const bool binary = sn_kserve_serves(request->route.command)
                             ? sn_kserve_wants_only_binary(&request->wishes)

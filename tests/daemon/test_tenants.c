@@ -261,11 +261,15 @@ static void anothers_session_looks_like_none_on_every_route(void **state)
     "kserve_server kserve_model kserve_version kserve_model_ready kserve_version_ready kserve_infer "        \
     "kserve_version_infer "
 #define PREDICT_MAY ANYONE_MAY KSERVE_MAY "info openapi describe plan forward predict evaluate "
-#define TRAIN_MAY PREDICT_MAY "workspace truth output backward input_grad update loss step checkpoint "
+#define TRAIN_MAY                                                                                            \
+    PREDICT_MAY "workspace truth output backward input_grad update loss step checkpoint "                    \
+                "privacy "
 #define SESSION_MAY TRAIN_MAY "weights_get model_get "
 #define KEY_MAY                                                                                              \
     SESSION_MAY "list create delete network layer layers_put weights_put model_put token_create token_list " \
-                "token_revoke "
+                "token_revoke dataset_create dataset_list dataset_show dataset_delete dataset_append "       \
+                "dataset_close dataset_readers dataset_jobs "                                                \
+                "job_create job_list job_show job_cancel "
 
 static void expect_reach(const test_session *session, const char *token, const char *allowed, int refusal)
 {

@@ -76,7 +76,7 @@ static void the_operations_are_those_of_the_table(void **state)
 
         assert_string_equal(json_string_value(AT(operation, "operationId")), info->name);
         assert_string_equal(json_string_value(AT(operation, "summary")), info->summary);
-        AT(operation, "responses", info->creates ? "201" : "200", "content");
+        AT(operation, "responses", info->creates ? "201" : info->defers ? "202" : "200", "content");
         assert_int_equal(json_is_array(json_object_get(operation, "security")), is_public);
         assert_int_equal(!json_object_get(AT(operation, "responses"), "401"), is_public);
         assert_int_equal(lists(roles, "predict"), !is_public && (info->roles & SN_ROLE_PREDICT));
