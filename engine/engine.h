@@ -183,11 +183,22 @@ typedef struct {
     double scales[NN_MAX_SCHEDULE_STEPS];
 } nn_schedule;
 
+/* DP-SGD: each row's gradient is clipped to the norm `clip`, and an update adds noise * clip * N(0, 1) to
+ * their sum. */
+typedef struct {
+    double clip, noise; /* a clip of 0 is plain training */
+} nn_privacy;
+
+#define NN_LEAST_CLIP 1e-6
+#define NN_MOST_CLIP 1e6
+#define NN_MOST_NOISE 1e6
+
 /* The part of a network that may change at any time. */
 typedef struct {
     int batch; /* the most rows in one pass */
     nn_optimizer optimizer;
     nn_schedule schedule;
+    nn_privacy privacy;
 } nn_settings;
 
 typedef struct {
@@ -208,10 +219,12 @@ typedef struct {
     nn_runtime *runtime;  /* outlives the model */
     size_t memory_limit;  /* bytes for weights, optimiser and activations together; 0 is none */
     bool input_gradients; /* whether nn_backward also finds the gradient at the input */
-    /* All randomness comes from here: the first `size` bytes of a numbered stream. A model repeats itself
+    /* Plain training's randomness: the first `size` bytes of a numbered stream. A model repeats itself
      * exactly if each stream always gives the same bytes. */
     void (*random)(void *context, uint64_t stream, void *out, size_t size);
     void *random_context;
+    /* DP-SGD's noise, dropout and crops: bytes that no one can predict. Several threads call it at once. */
+    void (*secret_random)(void *out, size_t size);
 } nn_host;
 
 NN_MUST_USE nn_status nn_model_new(nn_model **out, const nn_network *network, const nn_host *host,
@@ -221,8 +234,13 @@ void nn_model_free(nn_model *model);
 
 /* Appends a layer, until the first nn_model_reserve or nn_forward. Its weights take no memory until used. */
 NN_MUST_USE nn_status nn_model_add(nn_model *model, const nn_layer *layer, nn_error *error);
-/* A new batch drops the pass in hand, but no gradient. A change between SGD and Adam clears the optimiser. */
+/* A new batch drops the pass in hand, but no gradient. A change between SGD and Adam clears the optimiser.
+ * The clip cannot change while there are gradients. */
 NN_MUST_USE nn_status nn_model_configure(nn_model *model, const nn_settings *settings, nn_error *error);
+/* Whether DP-SGD with these figures could train the model: its batchnorms must be frozen, as live ones mix
+ * rows. Errors name "clip", "noise" or nothing. */
+NN_MUST_USE nn_status nn_model_check_privacy(const nn_model *model, const nn_privacy *privacy,
+                                             nn_error *error);
 
 size_t nn_model_layer_count(const nn_model *model);
 nn_shape nn_model_layer_shape(const nn_model *model, size_t index);
@@ -372,5 +390,17 @@ double nn_next_rate(const nn_model *model);
  * NULL, or stand in for the model's optimiser (but for its type) this once: its lr is then the final rate,
  * which the schedule does not scale. */
 NN_MUST_USE nn_status nn_update(nn_model *model, const nn_optimizer *figures, nn_error *error);
+
+/* ---- Training on rows that no result may tell of. The model needs a loss, and settings with a clip ---- */
+
+/* Forward and backward on up to a batch of rows with targets, which need no nn_batch_check. A row whose label
+ * is out of range, or whose gradient is not finite, adds nothing. It fails only as nn_model_reserve would,
+ * and leaves no output, loss or count to read. */
+NN_MUST_USE nn_status nn_private_add(nn_model *model, const nn_batch *batch, nn_error *error);
+/* nn_update on what was added, even if that is nothing, taken as the sum of `expected_rows`. Only the noised
+ * sum can make it diverge. */
+NN_MUST_USE nn_status nn_private_update(nn_model *model, size_t expected_rows, nn_error *error);
+/* Wipes every activation and gradient, and goes back to the last update. Any model takes it. */
+void nn_model_forget_rows(nn_model *model);
 
 #endif

@@ -10,7 +10,18 @@
 
 #define NO_MEMORY_LIMIT (SIZE_MAX / 4) /* still refuses a size that overflowed */
 
-static nn_status check_settings(const nn_settings *settings, nn_error *error)
+nn_status nn_model_check_privacy(const nn_model *model, const nn_privacy *privacy, nn_error *error)
+{
+    if (nn_check_range(privacy->clip, NN_LEAST_CLIP, NN_MOST_CLIP, "clip", error) ||
+        nn_check_range(privacy->noise, 0, NN_MOST_NOISE, "noise", error))
+        return NN_INVALID;
+    for (size_t i = 0; i < model->graph.node_count; i++)
+        if (nn_node_check_rows_apart(&model->graph.nodes[i], model->graph.nodes[i].layer, "", error))
+            return NN_INVALID;
+    return NN_OK;
+}
+
+static nn_status check_settings(const nn_model *model, const nn_settings *settings, nn_error *error)
 {
     if (nn_check_range(settings->batch, 1, NN_MAX_BATCH, "batch", error))
         return settings->batch < 1 ? NN_INVALID : NN_TOO_LARGE;
@@ -20,6 +31,10 @@ static nn_status check_settings(const nn_settings *settings, nn_error *error)
     }
     if (nn_schedule_check(&settings->schedule, error)) {
         nn_error_within(error, "schedule");
+        return NN_INVALID;
+    }
+    if (nn_is_private(settings) && nn_model_check_privacy(model, &settings->privacy, error)) {
+        nn_error_within(error, "optimizer.dp");
         return NN_INVALID;
     }
     return NN_OK;
@@ -47,17 +62,16 @@ static nn_status take_normalisation(nn_model *model, const nn_network *network, 
 
 nn_status nn_model_new(nn_model **out, const nn_network *network, const nn_host *host, nn_error *error)
 {
-    nn_status status = check_settings(&network->settings, error);
+    nn_model *model = malloc(sizeof *model);
+    nn_status status;
 
     *out = NULL;
-    if (status != NN_OK)
-        return status;
-    nn_model *model = malloc(sizeof *model);
     if (!model)
         return nn_fail_memory(error);
     *model = (nn_model){.host = *host, .settings = network->settings, .magnitude_bound = INFINITY};
     model->host.memory_limit = nn_min(host->memory_limit ? host->memory_limit : SIZE_MAX, NO_MEMORY_LIMIT);
-    if ((status = nn_graph_init(&model->graph, network->input, error)) != NN_OK ||
+    if ((status = check_settings(model, &network->settings, error)) != NN_OK ||
+        (status = nn_graph_init(&model->graph, network->input, error)) != NN_OK ||
         (status = take_normalisation(model, network, error)) != NN_OK) {
         nn_model_free(model);
         return status;
@@ -81,6 +95,7 @@ nn_status nn_model_add(nn_model *model, const nn_layer *layer, nn_error *error)
 {
     if (model->closed)
         return nn_fail(error, NN_WRONG_ORDER, "", "the network has been planned, and takes no more layers");
+    model->graph.keeps_rows_apart = nn_is_private(&model->settings);
     return nn_graph_add(&model->graph, layer, nn_runtime_kernels(model->host.runtime),
                         model->host.memory_limit, error);
 }
@@ -101,11 +116,15 @@ static void drop_plans(nn_model *model)
 
 nn_status nn_model_configure(nn_model *model, const nn_settings *settings, nn_error *error)
 {
-    const nn_status status = check_settings(settings, error);
+    const nn_status status = check_settings(model, settings, error);
 
     if (status != NN_OK)
         return status;
-    if (settings->batch != model->settings.batch)
+    if (settings->privacy.clip != model->settings.privacy.clip && model->gradient_rows > 0)
+        return nn_fail(error, NN_WRONG_ORDER, "optimizer.dp",
+                       "there are gradients that were not clipped so; apply them with update first");
+    if (settings->batch != model->settings.batch ||
+        nn_is_private(settings) != nn_is_private(&model->settings))
         drop_plans(model);
     if (nn_optimizer_moments(settings->optimizer.type) !=
         nn_optimizer_moments(model->settings.optimizer.type)) {
@@ -166,7 +185,7 @@ static nn_status refuse_size(const nn_model *model, size_t bytes, bool train, nn
 nn_plan_goal nn_model_goal(const nn_model *model, bool train)
 {
     return (nn_plan_goal){model->host.runtime, (size_t)model->settings.batch, train,
-                          model->host.input_gradients};
+                          model->host.input_gradients, train && nn_is_private(&model->settings)};
 }
 
 static nn_status make_plan(nn_model *model, bool train, nn_plan *plan, nn_error *error)

@@ -21,6 +21,11 @@ struct nn_model {
     size_t pending_rows, input_grad_rows, gradient_rows;
 };
 
+static inline bool nn_is_private(const nn_settings *settings)
+{
+    return settings->privacy.clip != 0;
+}
+
 nn_plan_goal nn_model_goal(const nn_model *model, bool train);
 
 /* Forgets every pass, as after a change to the weights or the batch. Gradients stay. */

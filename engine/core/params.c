@@ -64,6 +64,15 @@ size_t nn_params_bytes(const nn_params *params, int extra_arrays)
     return bytes;
 }
 
+size_t nn_params_trainable(const nn_params *params)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < params->count; i++)
+        count += params->items[i].info.trainable ? params->items[i].info.count : 0;
+    return count;
+}
+
 /* Weights are drawn in the wire's order, so that a seed gives the same model on every back end. */
 static void initialise(nn_param *param, size_t index, const nn_host *host, uint32_t *noise)
 {
@@ -116,19 +125,31 @@ nn_status nn_params_make_moments(nn_params *params, int count, nn_error *error)
     return make_missing(params, MOMENT1, count == 1 ? MOMENT1 : MOMENT2, error);
 }
 
+static void clear(nn_params *params, array_kind kind)
+{
+    for (size_t i = 0; i < params->count; i++) {
+        float **array = array_of(&params->items[i], kind);
+        if (array && *array)
+            memset(*array, 0, params->items[i].info.count * sizeof(float));
+    }
+}
+
+void nn_params_clear_grads(nn_params *params)
+{
+    clear(params, GRAD);
+}
+
 void nn_params_clear_moments(nn_params *params)
 {
-    for (size_t i = 0; i < params->count; i++)
-        for (int moment = 0; moment < 2; moment++)
-            if (params->items[i].moments[moment])
-                memset(params->items[i].moments[moment], 0, params->items[i].info.count * sizeof(float));
+    clear(params, MOMENT1);
+    clear(params, MOMENT2);
 }
 
 static void copy_statistics(nn_params *params, array_kind to, array_kind from)
 {
     for (size_t i = 0; i < params->count; i++) {
         nn_param *param = &params->items[i];
-        if (param->is_statistic)
+        if (param->is_statistic && param->values)
             memcpy(*array_of(param, to), *array_of(param, from), param->info.count * sizeof(float));
     }
 }

@@ -39,10 +39,14 @@ static inline bool nn_is_weight(const nn_param *param)
 /* What the tensors take with this many further arrays for each trainable one. */
 size_t nn_params_bytes(const nn_params *params, int extra_arrays);
 
+/* The values in all trainable tensors. */
+size_t nn_params_trainable(const nn_params *params);
+
 /* Each makes what does not exist yet: initial values, or zeros. */
 NN_MUST_USE nn_status nn_params_make_values(nn_params *params, const nn_host *host, nn_error *error);
 NN_MUST_USE nn_status nn_params_make_grads(nn_params *params, nn_error *error);
 NN_MUST_USE nn_status nn_params_make_moments(nn_params *params, int count, nn_error *error);
+void nn_params_clear_grads(nn_params *params);
 void nn_params_clear_moments(nn_params *params);
 
 void nn_params_commit_statistics(nn_params *params);

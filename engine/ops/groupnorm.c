@@ -13,6 +13,7 @@ typedef struct {
 /* Per channel; `piece` and `totals` hold two sums each. */
 typedef struct {
     float *center, *scale, *shift, *tilt, *piece;
+    float *row; /* for a gradient on its way to be added to the input's */
     double *totals;
     size_t channels, group_channels, pixels;
 } workspace;
@@ -30,6 +31,7 @@ static workspace carve_workspace(const nn_step *step, nn_carver *carver)
     w.shift = nn_carve_floats(carver, channels);
     w.tilt = nn_carve_floats(carver, channels);
     w.piece = nn_carve_floats(carver, 2 * channels);
+    w.row = nn_carve_floats(carver, step->adds_to_dx[0] ? w.pixels * channels : 0);
     w.totals = nn_carve(carver, 2 * channels, sizeof *w.totals);
     return w;
 }
@@ -147,9 +149,12 @@ static void backward_row(const nn_part *part, const workspace *w, size_t row, fl
         return;
     for (size_t group = 0; group < (size_t)step->node.groups; group++)
         unwind_group(step, w, group * w->group_channels, groups[group].inverse_std);
-    part->kernels->normalize_grad(&(nn_affine){w->pixels, w->channels, NN_LINEAR, w->scale, w->shift},
-                                  step->dy + at, step->x[0] + at, w->center, w->tilt);
-    nn_copy_or_add(part->kernels, step->dx[0] + at, step->dy + at, size, step->adds_to_dx[0]);
+
+    float *grad = memcpy(step->adds_to_dx[0] ? w->row : step->dx[0] + at, step->dy + at, size * sizeof *grad);
+    part->kernels->normalize_grad(&(nn_affine){w->pixels, w->channels, NN_LINEAR, w->scale, w->shift}, grad,
+                                  step->x[0] + at, w->center, w->tilt);
+    if (step->adds_to_dx[0])
+        part->kernels->add(step->dx[0] + at, grad, size);
 }
 
 static void backward_rows(const nn_part *part)

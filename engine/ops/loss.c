@@ -97,6 +97,12 @@ static double row_loss(const nn_part *part, const workspace *w, const float *tru
     return loss;
 }
 
+/* Private rows come unchecked. */
+static bool has_usable_target(const nn_batch *batch, size_t row, size_t size)
+{
+    return batch->truth || (batch->labels[row] >= 0 && (size_t)batch->labels[row] < size);
+}
+
 static const float *row_truth(const nn_batch *batch, const workspace *w, size_t row, size_t size)
 {
     if (batch->truth)
@@ -116,7 +122,10 @@ static void forward_rows(const nn_part *part)
     *w.total = 0;
     for (size_t row = rows.first; row < rows.end; row++) {
         nn_channels_first(part->kernels, w.x, step->x[0] + row * size, step->node.in);
-        *w.total += row_loss(part, &w, row_truth(&part->pass->batch, &w, row, size));
+        if (has_usable_target(&part->pass->batch, row, size))
+            *w.total += row_loss(part, &w, row_truth(&part->pass->batch, &w, row, size));
+        else
+            memset(w.grad, 0, size * sizeof *w.grad);
         if (step->saved)
             nn_channels_last(part->kernels, (float *)step->saved + row * size, w.grad, step->node.in);
     }

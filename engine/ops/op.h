@@ -97,6 +97,7 @@ struct nn_op {
     nn_needs (*needs)(const nn_step *step);              /* may be NULL */
     void (*prepare)(nn_step *step, const nn_pass *pass); /* what depends on no row; may be NULL */
     void (*forward)(const nn_step *step, nn_pass *pass);
+    /* An op with tensors leaves `dy` as its tail did, since clipping reads that again. */
     void (*backward)(const nn_step *step, nn_pass *pass);
 };
 

@@ -20,6 +20,16 @@ static nn_status check_row_size(nn_shape shape, const char *field, nn_error *err
                    shape.c, shape.h, shape.w, NN_MAX_ROW_VALUES);
 }
 
+nn_status nn_node_check_rows_apart(const nn_node *node, const char *layer, const char *field, nn_error *error)
+{
+    if (node->tail.norm == NN_NONE || node->tail.batchnorm.frozen)
+        return NN_OK;
+    return nn_fail(
+        error, NN_INVALID, field,
+        "the batchnorm of layer %s mixes rows, so it cannot train with dp; make it frozen, or use groupnorm",
+        layer);
+}
+
 nn_status nn_append_node(nn_lowering *lowering, const nn_node *node, const char *field)
 {
     nn_graph *graph = lowering->graph;
@@ -29,6 +39,8 @@ nn_status nn_append_node(nn_lowering *lowering, const nn_node *node, const char 
                        NN_MAX_NODES);
     if (check_row_size(node->out, field, lowering->error))
         return NN_TOO_LARGE;
+    if (graph->keeps_rows_apart && nn_node_check_rows_apart(node, lowering->path, "frozen", lowering->error))
+        return NN_INVALID;
     nn_node *nodes = with_room(graph->nodes, graph->node_count, sizeof *nodes);
     if (!nodes)
         return nn_fail_memory(lowering->error);

@@ -16,7 +16,8 @@ typedef struct {
     int *layer_outputs;             /* a node for each layer */
     size_t layer_count, all_layers; /* the second counts nested ones too */
     bool has_cost;
-    nn_loss loss; /* the cost layer's */
+    bool keeps_rows_apart; /* so it refuses live batchnorm */
+    nn_loss loss;          /* the cost layer's */
     double loss_scale;
     nn_params params;
 } nn_graph;
@@ -29,6 +30,9 @@ void nn_graph_free(nn_graph *graph);
 
 /* A node with no tensor and no tail, whose output has the shape of its input. */
 nn_node nn_node_after(const nn_graph *graph, const nn_op *op, int input);
+/* Refuses a node whose output for one row depends on other rows. */
+NN_MUST_USE nn_status nn_node_check_rows_apart(const nn_node *node, const char *layer, const char *field,
+                                               nn_error *error);
 int nn_graph_output(const nn_graph *graph);
 bool nn_graph_has_loss(const nn_graph *graph);
 nn_node nn_graph_loss_node(const nn_graph *graph);

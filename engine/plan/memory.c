@@ -1,13 +1,14 @@
 /* Finds when each of a plan's buffers lives, packs them into the arena and points the steps at them.
- * Of n steps, step i runs forward at moment i and backward at moment 2n - 1 - i. */
+ * Of n steps, step i runs forward at moment i and backward at moment 2n - 1 - i. Rows are clipped at moment
+ * 2n. */
 #include <stdlib.h>
 
 #include "engine/ops/tail.h"
 #include "engine/plan/arena.h"
-#include "engine/plan/plan.h"
+#include "engine/plan/clip.h"
 
 enum { Y, RAW, DY, FIGURES, SAVED, CACHE, FORWARD, BACKWARD, PER_STEP };
-enum { SCRATCH, LANES, OUTPUT, INPUT_GRAD, PER_PLAN }; /* after the last step's */
+enum { SCRATCH, LANES, CLIP_LANES, OUTPUT, INPUT_GRAD, PER_PLAN }; /* after the last step's */
 
 typedef struct {
     nn_plan *plan;
@@ -106,6 +107,23 @@ static void find_lifetimes(layout *l, const nn_plan_goal *goal)
                 nn_times(plan->pass.scratch_stride, (size_t)nn_runtime_threads(goal->runtime)), 0, SIZE_MAX);
 }
 
+static void keep_for_clipping(const layout *l, const nn_plan_goal *goal)
+{
+    const nn_plan *plan = l->plan;
+    const size_t moment = 2 * plan->step_count;
+
+    for (size_t i = 0; i < plan->step_count; i++) {
+        const nn_step *step = &plan->steps[i];
+        if (!nn_clip_reads(step))
+            continue;
+        buffers_of(l, i)[DY].last = buffers_of(l, i)[SAVED].last = moment;
+        if (nn_is_trained(step->weight))
+            buffers_of(l, (size_t)step->node.inputs[0])[Y].last = moment;
+    }
+    use(&buffers_of(l, plan->step_count)[CLIP_LANES],
+        nn_times(nn_clip_lane_bytes(plan), (size_t)nn_runtime_threads(goal->runtime)), moment);
+}
+
 /* Threads pass the streamed steps each at its own pace. So a buffer of rows that ends with them is in every
  * lane, and any other lives through all of them. */
 static void split_off_lane(const layout *l, size_t step, size_t batch)
@@ -176,6 +194,7 @@ static nn_status make_arena(const layout *l, size_t memory_limit, nn_error *erro
     if (!(plan->arena = nn_allocate(plan->bytes)))
         return nn_fail_memory(error);
     plan->stream.lanes = address(l, plan->step_count, LANES);
+    plan->clip_lanes = address(l, plan->step_count, CLIP_LANES);
     for (size_t i = 0; i < plan->step_count; i++)
         bind_step(l, &plan->steps[i]);
     plan->pass.scratch = address(l, plan->step_count, SCRATCH);
@@ -193,6 +212,8 @@ nn_status nn_plan_bind_memory(nn_plan *plan, const nn_plan_goal *goal, size_t me
         return nn_fail_memory(error);
     l.lane_buffers = l.buffers + count;
     find_lifetimes(&l, goal);
+    if (goal->clips)
+        keep_for_clipping(&l, goal);
     nn_status status = plan->stream.steps > 0 ? pack_lanes(&l, goal, error) : NN_OK;
     for (size_t i = 0; i < plan->step_count * PER_STEP; i++)
         plan->steps[i / PER_STEP].bytes +=

@@ -1,6 +1,7 @@
 #include "engine/plan/plan.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "engine/ops/tail.h"
 #include "engine/plan/stream.h"
@@ -22,6 +23,17 @@ void nn_plan_free(nn_plan *plan)
     free(plan->steps);
     free(plan->arena);
     *plan = (nn_plan){0};
+}
+
+void nn_plan_wipe(nn_plan *plan)
+{
+    if (plan->arena)
+        explicit_bzero(plan->arena, plan->bytes);
+    for (size_t i = 0; i < plan->step_count; i++)
+        plan->steps[i].cached_version = 0;
+    plan->pass.batch = (nn_batch){0};
+    plan->pass.loss = 0;
+    plan->pass.dropout_key = 0;
 }
 
 void nn_plan_notify(const nn_plan *plan, size_t step, bool backward)
@@ -56,21 +68,25 @@ void nn_plan_forward(nn_plan *plan)
     }
 }
 
+void nn_step_backward(const nn_step *step, nn_pass *pass)
+{
+    const nn_op *op = step->node.op;
+
+    if (step->source)
+        nn_tail_await_reader(step->source, pass);
+    if (op->has_tail)
+        nn_tail_backward_begin(step, pass);
+    op->backward(step, pass);
+    if (op->has_tail)
+        nn_tail_backward_end(step, pass);
+}
+
 void nn_plan_backward(nn_plan *plan)
 {
     for (size_t i = plan->step_count; i-- > 0;) {
-        const nn_step *step = &plan->steps[i];
-        const nn_op *op = step->node.op;
-
-        if (!step->runs_backward)
-            continue;
-        if (step->source)
-            nn_tail_await_reader(step->source, &plan->pass);
-        if (op->has_tail)
-            nn_tail_backward_begin(step, &plan->pass);
-        op->backward(step, &plan->pass);
-        if (op->has_tail)
-            nn_tail_backward_end(step, &plan->pass);
-        nn_plan_notify(plan, i, true);
+        if (plan->steps[i].runs_backward) {
+            nn_step_backward(&plan->steps[i], &plan->pass);
+            nn_plan_notify(plan, i, true);
+        }
     }
 }

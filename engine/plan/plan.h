@@ -9,6 +9,7 @@ typedef struct {
     nn_runtime *runtime;
     size_t batch;
     bool train, input_gradients;
+    bool clips; /* each row's gradient: see clip.h */
 } nn_plan_goal;
 
 /* See stream.h. */
@@ -22,6 +23,7 @@ typedef struct {
     nn_step *steps;
     size_t step_count;
     nn_stream stream;
+    char *clip_lanes;
     char *arena;
     size_t bytes;
     nn_pass pass; /* its memory stays bound, and the rest is set for each run */
@@ -31,9 +33,12 @@ typedef struct {
 NN_MUST_USE nn_status nn_plan_make(nn_plan *plan, const nn_graph *graph, const nn_plan_goal *goal,
                                    size_t memory_limit, nn_error *error);
 void nn_plan_free(nn_plan *plan);
+/* Clears all that its passes have left. */
+void nn_plan_wipe(nn_plan *plan);
 
 void nn_plan_forward(nn_plan *plan);
 void nn_plan_backward(nn_plan *plan);
+void nn_step_backward(const nn_step *step, nn_pass *pass);
 void nn_plan_notify(const nn_plan *plan, size_t step, bool backward);
 
 /* The two halves of making one. The passes turn nodes into steps; the other finds and binds their memory. */

@@ -58,12 +58,9 @@ static void run_part(void *context, int part, int parts)
 
 static double run(job *j, slice_task *task)
 {
-    size_t floats = 0;
+    const int parts = nn_parts(j->runtime, nn_params_trainable(j->params) / GRAIN, CYCLES_PER_GRAIN);
     double total = 0;
 
-    for (size_t i = 0; i < j->params->count; i++)
-        floats += j->params->items[i].info.trainable ? j->params->items[i].info.count : 0;
-    const int parts = nn_parts(j->runtime, floats / GRAIN, CYCLES_PER_GRAIN);
     j->task = task;
     nn_parallel(j->runtime, parts, run_part, j);
     for (int part = 0; part < parts; part++)

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "engine/core/model.h"
+#include "engine/plan/clip.h"
+#include "engine/train/noise.h"
 #include "engine/train/optimizer.h"
 #include "engine/train/schedule.h"
 
@@ -101,12 +103,17 @@ nn_status nn_batch_check(const nn_model *model, const nn_batch *batch, nn_error 
                : check_finite(model, batch->input, batch->rows, input_size(model), "input", error);
 }
 
-static nn_status go_back_to_last_update(nn_model *model, const char *where, nn_error *error)
+static void drop_backlog(nn_model *model)
 {
     nn_params_restore_statistics(&model->graph.params);
     nn_model_drop_passes(model);
     model->progress.passes = model->passes_at_update;
     model->gradient_rows = 0;
+}
+
+static nn_status go_back_to_last_update(nn_model *model, const char *where, nn_error *error)
+{
+    drop_backlog(model);
     return nn_fail(error, NN_DIVERGED, "",
                    "the %s gave NaN or infinity, so the model is back at its last update; lower lr, set "
                    "clip_norm or scale the data",
@@ -125,7 +132,10 @@ static nn_status start_pass(nn_model *model, const nn_batch *batch, bool train, 
     pass->observer = model->observer;
     pass->loss = 0;
     pass->diverged = false;
-    if (train)
+    /* Private passes are not counted, as their number tells how many rows were drawn. */
+    if (train && nn_is_private(&model->settings))
+        model->host.secret_random(&pass->dropout_key, sizeof pass->dropout_key);
+    else if (train)
         model->host.random(model->host.random_context, DROPOUT_STREAMS | (uint64_t)model->progress.passes++,
                            &pass->dropout_key, sizeof pass->dropout_key);
     return NN_OK;
@@ -195,22 +205,32 @@ static nn_status check_backward(const nn_model *model, const float *grad, nn_err
     return NN_OK;
 }
 
-nn_status nn_backward(nn_model *model, const float *grad, nn_error *error)
+static void add_gradients(nn_model *model, const float *grad)
 {
     nn_pass *pass = &model->training.pass;
+
+    pass->output_grad = grad;
+    pass->accumulate = model->gradient_rows > 0;
+    if (nn_is_private(&model->settings))
+        nn_clip_backward(&model->training, model->settings.privacy.clip);
+    else
+        nn_plan_backward(&model->training);
+    model->gradient_rows += pass->batch.rows;
+}
+
+nn_status nn_backward(nn_model *model, const float *grad, nn_error *error)
+{
+    const nn_pass *pass = &model->training.pass;
     const size_t rows = model->pending_rows;
     const nn_status status = check_backward(model, grad, error);
 
     if (status != NN_OK)
         return status;
-    pass->output_grad = grad;
-    pass->accumulate = model->gradient_rows > 0;
-    nn_plan_backward(&model->training);
+    add_gradients(model, grad);
     if (pass->input_grad && !all_finite(model, pass->input_grad, rows * input_size(model)))
         return go_back_to_last_update(model, "backward pass", error);
     model->latest = &model->training;
     model->pending_rows = 0;
-    model->gradient_rows += rows;
     model->input_grad_rows = pass->input_grad ? rows : 0;
     return NN_OK;
 }
@@ -231,10 +251,24 @@ double nn_next_rate(const nn_model *model)
            nn_schedule_factor(&model->settings.schedule, model->progress.step + 1);
 }
 
-nn_status nn_update(nn_model *model, const nn_optimizer *figures, nn_error *error)
+static bool descend(nn_model *model, const nn_update_request *request)
+{
+    const nn_privacy *privacy = &model->settings.privacy;
+    nn_params *params = &model->graph.params;
+    const bool noised = privacy->clip > 0 && privacy->noise > 0;
+
+    if (noised)
+        nn_noise_add(params, privacy->noise * privacy->clip, &model->host);
+    const bool applied = nn_optimizer_apply(model->host.runtime, params, request, &model->magnitude_bound);
+    if (noised) /* no pass overwrites the gradient of a tensor that the loss does not depend on */
+        nn_params_clear_grads(params);
+    return applied;
+}
+
+static nn_status update_by_mean(nn_model *model, const nn_optimizer *figures, size_t rows, nn_error *error)
 {
     nn_update_request request = {figures ? *figures : model->settings.optimizer,
-                                 model->progress.optimizer_step + 1, model->gradient_rows};
+                                 model->progress.optimizer_step + 1, rows};
     const int moment_count = model->moment_count;
     nn_status status;
 
@@ -247,7 +281,7 @@ nn_status nn_update(nn_model *model, const nn_optimizer *figures, nn_error *erro
         return status;
     if (!figures)
         request.figures.lr = nn_next_rate(model);
-    if (!nn_optimizer_apply(model->host.runtime, &model->graph.params, &request, &model->magnitude_bound)) {
+    if (!descend(model, &request)) {
         model->moment_count = moment_count;
         return go_back_to_last_update(model, "update", error);
     }
@@ -258,4 +292,53 @@ nn_status nn_update(nn_model *model, const nn_optimizer *figures, nn_error *erro
     model->gradient_rows = 0;
     model->pending_rows = 0;
     return NN_OK;
+}
+
+nn_status nn_update(nn_model *model, const nn_optimizer *figures, nn_error *error)
+{
+    return update_by_mean(model, figures, model->gradient_rows, error);
+}
+
+/* ---- Rows that no result may tell of ---- */
+
+static nn_status check_private(const nn_model *model, nn_error *error)
+{
+    if (nn_is_private(&model->settings) && nn_model_has_loss(model))
+        return NN_OK;
+    return nn_fail(error, NN_WRONG_ORDER, "", "private training needs a clip and a loss");
+}
+
+nn_status nn_private_add(nn_model *model, const nn_batch *batch, nn_error *error)
+{
+    nn_status status = check_private(model, error);
+
+    if (status != NN_OK || batch->rows == 0)
+        return status;
+    if (batch->rows > (size_t)model->settings.batch || (!batch->labels && !batch->truth))
+        return nn_fail(error, NN_INVALID, "input", "private rows come with targets, a batch at a time");
+    if ((status = start_pass(model, batch, true, error)) != NN_OK)
+        return status;
+    nn_model_drop_passes(model);
+    nn_plan_forward(&model->training);
+    add_gradients(model, NULL);
+    return NN_OK;
+}
+
+nn_status nn_private_update(nn_model *model, size_t expected_rows, nn_error *error)
+{
+    nn_status status = check_private(model, error);
+
+    if (status != NN_OK || (status = nn_model_reserve(model, true, NULL, error)) != NN_OK)
+        return status;
+    if (model->gradient_rows == 0)
+        nn_params_clear_grads(&model->graph.params);
+    return update_by_mean(model, NULL, expected_rows, error);
+}
+
+void nn_model_forget_rows(nn_model *model)
+{
+    drop_backlog(model);
+    nn_params_clear_grads(&model->graph.params);
+    nn_plan_wipe(&model->training);
+    nn_plan_wipe(&model->inference);
 }

@@ -110,7 +110,7 @@ _Static_assert(offsetof(nn_optimizer, type) == 0 && offsetof(nn_schedule, type) 
 
 /* An object whose `type`, the first member of its struct, chooses its table. */
 static sn_status read_typed(void *place, const json_t *parent, const sn_member *member,
-                            const sn_member *const *tables, sn_error *error)
+                            const sn_member *const *tables, const char *const *others, sn_error *error)
 {
     json_t *object = NULL;
     int *type = place;
@@ -119,26 +119,64 @@ static sn_status read_typed(void *place, const json_t *parent, const sn_member *
     if (status != SN_OK)
         return status;
     if ((status = sn_field_enum(type, object, "type", member->choices, error)) != SN_OK ||
-        (status = sn_record_read(place, object, tables[*type], SN_NAMES("type"), error)) != SN_OK)
+        (status = sn_record_read(place, object, tables[*type], others, error)) != SN_OK)
         sn_error_within(error, "%s", member->name);
     return status;
 }
 
+static const sn_member privacy_members[] = {
+    {"clip", &sn_kind_double, offsetof(nn_privacy, clip), .required = true},
+    {"noise", &sn_kind_double, offsetof(nn_privacy, noise), .required = true},
+    {0},
+};
+
+/* A null `dp` is how an amendment turns it off, so a clip of 0 must not do that unnoticed. */
+static sn_status read_privacy(nn_privacy *privacy, const json_t *optimizer, sn_error *error)
+{
+    json_t *object = json_object_get(optimizer, "dp");
+    sn_status status;
+
+    if (!object || json_is_null(object))
+        return SN_OK;
+    if ((status = sn_field_object(&object, optimizer, "dp", error)) != SN_OK)
+        return status;
+    if ((status = sn_record_read(privacy, object, privacy_members, NULL, error)) != SN_OK ||
+        (status = sn_field_number(&privacy->clip, object, "clip", NN_LEAST_CLIP, NN_MOST_CLIP, error)) !=
+            SN_OK)
+        sn_error_within(error, "dp");
+    return status;
+}
+
+/* Its place is all of the settings. */
 static sn_status read_optimizer(void *place, const json_t *object, const sn_member *member, sn_error *error)
 {
-    return read_typed(place, object, member, optimizer_members, error);
+    nn_settings *settings = place;
+    sn_status status =
+        read_typed(&settings->optimizer, object, member, optimizer_members, SN_NAMES("type", "dp"), error);
+
+    if (status == SN_OK &&
+        (status = read_privacy(&settings->privacy, json_object_get(object, member->name), error)) != SN_OK)
+        sn_error_within(error, "%s", member->name);
+    return status;
 }
 
 static json_t *write_optimizer(const void *place, const sn_member *member)
 {
-    const nn_optimizer *optimizer = place;
+    const nn_settings *settings = place;
+    const nn_optimizer_type type = settings->optimizer.type;
+    json_t *object = sn_record_write(&settings->optimizer, optimizer_members[type], member->choices[type]);
 
-    return sn_record_write(optimizer, optimizer_members[optimizer->type], member->choices[optimizer->type]);
+    if (settings->privacy.clip > 0 &&
+        json_object_set_new(object, "dp", sn_record_write(&settings->privacy, privacy_members, NULL)) != 0) {
+        json_decref(object);
+        return NULL;
+    }
+    return object;
 }
 
 static sn_status read_schedule(void *place, const json_t *object, const sn_member *member, sn_error *error)
 {
-    return read_typed(place, object, member, schedule_members, error);
+    return read_typed(place, object, member, schedule_members, SN_NAMES("type"), error);
 }
 
 static json_t *write_schedule(const void *place, const sn_member *member)
@@ -203,7 +241,7 @@ static const sn_member network_members[] = {
     {"input", &kind_shape, AT(input), .required = true},
     {"batch", &sn_kind_positive, AT(settings.batch)},
     {"seed", &kind_seed, .offset = 0},
-    {"optimizer", &kind_optimizer, AT(settings.optimizer), .choices = nn_optimizer_names},
+    {"optimizer", &kind_optimizer, AT(settings), .choices = nn_optimizer_names},
     {"schedule", &kind_schedule, AT(settings.schedule), .choices = nn_schedule_names},
     {0},
 };
