@@ -11,6 +11,7 @@
 #include "proto/sealed.h"
 #include "server/common/counters.h"
 #include "server/common/log.h"
+#include "server/common/row_file.h"
 
 /* Each request but SN_MSG_CALL gets one SN_MSG_DONE or SN_MSG_FAILED. "A -> B" gives what the two carry. */
 typedef enum {
@@ -167,6 +168,7 @@ typedef struct {
     char id[SN_MAX_ID];
     uint64_t steps, batch;
     float clip, noise; /* a clip of 0 is a job without DP */
+    sn_row_access dataset;
 } sn_job_order;
 
 #endif
