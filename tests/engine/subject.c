@@ -1,5 +1,6 @@
 #include "tests/engine/subject.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,12 +51,19 @@ static void seeded_stream(void *context, uint64_t stream, void *out, size_t size
     rng_bytes(&rng, out, size);
 }
 
+static void fresh_stream(void *out, size_t size)
+{
+    static atomic_uint_fast64_t calls;
+    seeded_stream(NULL, UINT64_MAX - calls++, out, size);
+}
+
 nn_host host_of(const net_spec *spec, nn_runtime *runtime)
 {
     return (nn_host){.runtime = runtime,
                      .memory_limit = spec->memory_limit,
                      .input_gradients = !spec->no_input_gradients,
-                     .random = seeded_stream};
+                     .random = seeded_stream,
+                     .secret_random = fresh_stream};
 }
 
 nn_model *model_of(const net_spec *spec, nn_runtime *runtime)
