@@ -4,7 +4,7 @@ SERVER_COMMON = $(BUILD)/internal/libserver.a
 $(SERVER_COMMON): $(call objects,$(call sources,server/common))
 
 SERVER_LIBS = -lseccomp $(PROTO_LIBS)
-KEEPER_LIBS = -lsqlite3 -lcrypto $(SERVER_LIBS)
+KEEPER_LIBS = -lsqlite3 -lcrypto -lm $(SERVER_LIBS)
 
 FRONT = $(BUILD)/libexec/sealnet-front
 WORKER = $(BUILD)/libexec/sealnet-worker

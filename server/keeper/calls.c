@@ -16,6 +16,7 @@ static const route routes[SN_CMD_COUNT] = {
     [SN_CMD_ROTATE] = {.handle = sn_rotate_keys},
     [SN_CMD_AUDIT] = {.handle = sn_read_audit},
     [SN_CMD_AUDIT_FROM] = {.handle = sn_read_audit},
+    [SN_CMD_PRIVACY] = {.handle = sn_plan_privacy, .takes_fields = true},
     [SN_CMD_LIST] = {.handle = sn_list_sessions},
     [SN_CMD_CREATE] = {.handle = sn_create_session, .takes_fields = true},
     [SN_CMD_DELETE] = {.handle = sn_delete_session},

@@ -28,6 +28,8 @@ sn_keeper_handler sn_create_key, sn_list_keys, sn_revoke_key, sn_create_token, s
     sn_revoke_token;
 /* daemon_handlers.c */
 sn_keeper_handler sn_show_info, sn_rotate_keys, sn_read_audit;
+/* privacy_handlers.c */
+sn_keeper_handler sn_plan_privacy;
 /* monitoring.c. A probe has no token. */
 sn_keeper_handler sn_show_metrics, sn_answer_probe;
 

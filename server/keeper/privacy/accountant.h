@@ -42,4 +42,8 @@ SN_MUST_USE sn_status sn_dp_epsilon_rdp(double *epsilon, const sn_dp_run *runs, 
 SN_MUST_USE sn_status sn_dp_solve_noise(double *epsilon, sn_dp_run *runs, size_t count, double wanted,
                                         double delta, sn_error *error);
 
+/* Refuses a figure outside its limits, or one that is not a number. */
+SN_MUST_USE sn_status sn_dp_check_range(double value, const char *field, double least, double most,
+                                        sn_error *error);
+
 #endif
