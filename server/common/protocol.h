@@ -167,7 +167,7 @@ typedef struct {
 typedef struct {
     char id[SN_MAX_ID];
     uint64_t steps, batch;
-    float clip, noise; /* a clip of 0 is a job without DP */
+    double clip, noise; /* a clip of 0 is a job without DP */
     sn_row_access dataset;
 } sn_job_order;
 
