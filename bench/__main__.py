@@ -14,6 +14,7 @@ PARTS: dict[str, Callable[[], Iterator[Figure]]] = {
     "overhead": engine.overhead,
     "pytorch": speed.pytorch,
     "darknet": speed.darknet,
+    "dp": speed.dp,
     "json": engine.json_tensors,
     "memory": memory.memory,
     "sharing": speed.sharing,

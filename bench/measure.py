@@ -60,10 +60,13 @@ class Job:
     train: bool = True
     threads: int = CORES
     rows: int | None = None
+    dp: bool = False
 
     def spec(self) -> Json:
         spec: Json = json.loads(workload_path(self.workload).read_text())
         spec["network"]["batch"] = max(spec["network"]["batch"], self.rows or 0)
+        if self.dp:
+            spec["network"]["optimizer"]["dp"] = {"clip": 1, "noise": 1}
         return spec
 
     def input_shape(self) -> list[int]:

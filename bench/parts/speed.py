@@ -8,7 +8,13 @@ from statistics import geometric_mean
 
 from bench.daemon import Session, running_daemon
 from bench.measure import CORES, TURN_SECONDS, WORKLOADS, Figure, Job, Turn, speedup, take_turns
-from bench.peers.install import pytorch_layouts, running_darknet, running_pytorch
+from bench.peers.install import (
+    opacus_variants,
+    pytorch_layouts,
+    running_darknet,
+    running_opacus,
+    running_pytorch,
+)
 from bench.peers.process import Peer
 
 
@@ -45,6 +51,26 @@ def darknet() -> Iterator[Figure]:
             for name in ("mlp", "lenet", "vgg"):
                 ours, theirs = race(Job(name, threads=threads), peer, [""])
                 yield speedup(f"Training against darknet, {title}: {name}", ours, theirs, peer.name, 20)
+
+
+def dp() -> Iterator[Figure]:
+    with running_opacus() as peer:
+        for name in ("mlp", "lenet", "dpcnn"):
+            job = Job(name, dp=True)
+            yield speedup(
+                f"DP step against Opacus: {name}", *race(job, peer, opacus_variants(job)), peer.name, 3
+            )
+            with running_daemon(CORES) as daemon:
+                private, plain = take_turns([Session(daemon, job).turn, Session(daemon, Job(name)).turn])
+            yield Figure(
+                f"DP step against ours: {name}",
+                private * 1e3,
+                plain * 1e3,
+                "ms",
+                "plain",
+                private / plain,
+                at_most=2,
+            )
 
 
 def seconds_per_shared_step(sessions: list[Session]) -> float:

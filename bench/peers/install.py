@@ -42,6 +42,30 @@ def pytorch_layouts(job: Job) -> list[str]:
     return ["contiguous_format", "channels_last"] if len(job.input_shape()) == 4 else ["contiguous_format"]
 
 
+def opacus_python() -> str:
+    """An environment on top of PyTorch's, so that one which the user gave is left as it is."""
+    folder = OUTPUT / "opacus"
+    python, installed = str(folder / "bin" / "python"), folder / "installed"
+    if not installed.exists():
+        print(f"Installing Opacus into {folder}", flush=True)
+        subprocess.check_call([torch_python(), "-m", "venv", "--clear", "--system-site-packages", folder])
+        subprocess.check_call([python, "-m", "pip", "install", "-q", "opacus"])
+        installed.touch()
+    return python
+
+
+def running_opacus() -> AbstractContextManager[Peer]:
+    return running_peer(opacus_python(), "opacus")
+
+
+def opacus_variants(job: Job) -> list[str]:
+    return [
+        f"{mode} {layout}"
+        for mode in ("hooks", "ew", "functorch", "ghost")
+        for layout in pytorch_layouts(job)
+    ]
+
+
 def running_darknet() -> AbstractContextManager[Peer]:
     install_packages("bench-darknet")
     return running_peer(sys.executable, "darknet")

@@ -15,6 +15,7 @@ Stage = Callable[[Tensor], Tensor]
 ACTIVATIONS: dict[str, list[Stage]] = {
     "linear": [],
     "relu": [torch.relu_],
+    "tanh": [torch.tanh_],
     "leaky": [partial(functional.leaky_relu_, negative_slope=0.1)],
 }
 
@@ -56,7 +57,7 @@ class Builder:
                 flatten: list[Stage] = [nn.Flatten()] if probe.dim() > 2 else []
                 return [*flatten, nn.Linear(probe[0].numel(), layer["outputs"])]
             case "maxpool":
-                return [nn.MaxPool2d(layer["size"])]
+                return [nn.MaxPool2d(layer["size"], layer.get("stride"))]
             case "avgpool":
                 return [nn.AdaptiveAvgPool2d(1)]
             case "softmax":
@@ -69,6 +70,13 @@ def convolution(layer: Json, channels: int) -> list[Stage]:
     window = {key: layer[key] for key in ("stride", "padding", "groups") if key in layer}
     conv = nn.Conv2d(channels, layer["filters"], layer["size"], bias=not normalised, **window)
     return [conv, nn.BatchNorm2d(layer["filters"])] if normalised else [conv]
+
+
+def sgd_for(model: nn.Module, spec: Json) -> torch.optim.SGD:
+    sgd = spec["network"]["optimizer"]
+    return torch.optim.SGD(
+        model.parameters(), sgd["lr"], sgd["momentum"], weight_decay=sgd["decay"], fused=True
+    )
 
 
 def prepare(job: Job, layout: str) -> Step:
@@ -86,10 +94,7 @@ def prepare(job: Job, layout: str) -> Step:
     if not job.train:
         return predict
     labels = torch.arange(shape[0]) % CLASSES
-    sgd = spec["network"]["optimizer"]
-    optimizer = torch.optim.SGD(
-        builder.modules.parameters(), sgd["lr"], sgd["momentum"], weight_decay=sgd["decay"], fused=True
-    )
+    optimizer = sgd_for(builder.modules, spec)
 
     def step() -> None:
         loss = functional.cross_entropy(run(stages, rows), labels)

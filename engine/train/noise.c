@@ -13,6 +13,7 @@ enum {
     STRIPS = 256,
     DRAW_BYTES = 6, /* 8 bits choose a strip, and 40 others a place in it */
     BLOCK_BYTES = 4096 * DRAW_BYTES,
+    RUN = 128, /* values made at a time */
     GRID_BITS = 10,
     CYCLES_PER_VALUE = 16,
 };
@@ -21,6 +22,7 @@ enum {
  * it grows no gaps toward the tails. */
 typedef struct {
     double width[STRIPS + 1], height[STRIPS + 1];
+    double spacing[STRIPS]; /* of the places across a strip */
 } ziggurat;
 
 typedef struct {
@@ -55,19 +57,32 @@ static void build_ziggurat(ziggurat *z)
     }
     z->width[STRIPS] = 0;
     z->height[STRIPS] = 1;
+    for (int i = 0; i < STRIPS; i++)
+        z->spacing[i] = z->width[i] * 0x1p-39;
 }
 
-static inline uint64_t draw(source *s)
+/* Random bytes, followed by enough to read a whole word at any of them. */
+static const uint8_t *take(source *s, size_t size)
 {
-    uint64_t bits;
-
-    if (s->used == BLOCK_BYTES) {
+    if (s->used + size > BLOCK_BYTES) {
         s->host->secret_random(s->block, BLOCK_BYTES);
         s->used = 0;
     }
-    memcpy(&bits, s->block + s->used, sizeof bits);
-    s->used += DRAW_BYTES;
+    s->used += size;
+    return s->block + s->used - size;
+}
+
+static inline uint64_t draw_at(const uint8_t *bytes)
+{
+    uint64_t bits;
+
+    memcpy(&bits, bytes, sizeof bits);
     return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? bits << 16 >> 16 : bits >> 16;
+}
+
+static uint64_t draw(source *s)
+{
+    return draw_at(take(s, DRAW_BYTES));
 }
 
 /* Between 0 and 1, and never either. */
@@ -85,11 +100,17 @@ static double tail(source *s)
     }
 }
 
-static inline double gaussian(const ziggurat *z, source *s)
+static inline double place_in(const ziggurat *z, uint64_t bits)
 {
-    for (;;) {
-        const uint64_t bits = draw(s), strip = bits % STRIPS;
-        const double x = ((double)(int64_t)(bits / STRIPS) + (0.5 - 0x1p39)) * 0x1p-39 * z->width[strip];
+    return ((double)(int64_t)(bits / STRIPS) + (0.5 - 0x1p39)) * z->spacing[bits % STRIPS];
+}
+
+/* The whole method, from its first draw. */
+static double gaussian(const ziggurat *z, source *s, uint64_t bits)
+{
+    for (;; bits = draw(s)) {
+        const uint64_t strip = bits % STRIPS;
+        const double x = place_in(z, bits);
 
         if (fabs(x) < z->width[strip + 1])
             return x;
@@ -100,21 +121,49 @@ static inline double gaussian(const ziggurat *z, source *s)
     }
 }
 
+/* All but one draw in seventy lie wholly under the bell, so the first loop takes those and only notes the
+ * rest. */
+static void fill(double *restrict out, size_t count, const ziggurat *z, source *s)
+{
+    const uint8_t *bytes = take(s, count * DRAW_BYTES);
+    uint64_t doubtful[RUN]; /* each one's place in `out`, above its draw */
+    size_t doubts = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t bits = draw_at(bytes + i * DRAW_BYTES);
+        out[i] = place_in(z, bits);
+        doubtful[doubts] = (uint64_t)i << 48 | bits;
+        doubts += fabs(out[i]) >= z->width[bits % STRIPS + 1];
+    }
+    for (size_t i = 0; i < doubts; i++)
+        out[doubtful[i] >> 48] = gaussian(z, s, doubtful[i] << 16 >> 16);
+}
+
+static void add_snapped(float *restrict grad, const double *restrict noise, size_t count, const job *j)
+{
+    const double grid = j->grid, per_grid = 1 / grid, spread = j->deviation / grid;
+
+    for (size_t i = 0; i < count; i++)
+        grad[i] = (float)((grad[i] * per_grid + spread * noise[i] + ROUNDER - ROUNDER) * grid);
+}
+
 static void add_to_share(void *context, int part, int parts)
 {
     const job *j = context;
-    const double grid = j->grid, per_grid = 1 / grid, spread = j->deviation / grid;
     source s = {.host = j->host, .used = BLOCK_BYTES};
+    double noise[RUN];
 
     for (size_t i = 0; i < j->params->count; i++) {
         const nn_param *param = &j->params->items[i];
         const nn_range share = nn_share(param->info.trainable ? param->info.count : 0, part, parts);
-        for (size_t at = share.first; at < share.end; at++) {
-            const double sum = param->grad[at] * per_grid + spread * gaussian(&j->strips, &s);
-            param->grad[at] = (float)((sum + ROUNDER - ROUNDER) * grid);
+        for (size_t at = share.first; at < share.end; at += RUN) {
+            const size_t count = nn_min(RUN, share.end - at);
+            fill(noise, count, &j->strips, &s);
+            add_snapped(param->grad + at, noise, count, j);
         }
     }
     explicit_bzero(s.block, sizeof s.block);
+    explicit_bzero(noise, sizeof noise);
 }
 
 void nn_noise_add(nn_params *params, double deviation, const nn_host *host)
