@@ -71,7 +71,7 @@ static void allow_running(rules *self)
 static void allow_messages(rules *self)
 {
     ALLOW(self, SCMP_SYS(recvmsg), SCMP_SYS(write), SCMP_SYS(writev), SCMP_SYS(fstat), SCMP_SYS(poll),
-          SCMP_SYS(ppoll), SCMP_SYS(shutdown), SCMP_SYS(pipe2), SCMP_SYS(close));
+          SCMP_SYS(ppoll), SCMP_SYS(shutdown), SCMP_SYS(pipe2), SCMP_SYS(pread64), SCMP_SYS(close));
     ALLOW_IF(self, sendmsg, LACKS(2, MSG_FASTOPEN)); /* which is `connect` by another name */
 }
 
@@ -98,7 +98,7 @@ static void allow_serving(rules *self)
           SCMP_SYS(ftruncate), SCMP_SYS(fallocate), SCMP_SYS(getrusage));
     ALLOW(self, SCMP_SYS(epoll_create1), SCMP_SYS(epoll_ctl), SCMP_SYS(epoll_wait), SCMP_SYS(epoll_pwait),
           SCMP_SYS(eventfd2), SCMP_SYS(timerfd_create), SCMP_SYS(timerfd_settime));
-    ALLOW(self, SCMP_SYS(memfd_create), SCMP_SYS(splice), SCMP_SYS(sendfile), SCMP_SYS(pread64));
+    ALLOW(self, SCMP_SYS(memfd_create), SCMP_SYS(splice), SCMP_SYS(sendfile));
     ALLOW_IF(self, sendto, LACKS(3, MSG_FASTOPEN));
     /* A pair of datagram sockets could send to any address. */
     ALLOW_IF(self, socketpair, IS(0, AF_UNIX), BITS(1, socket_type, SOCK_SEQPACKET));

@@ -71,8 +71,9 @@ sn_status sn_handle_create(sn_session *session, const sn_body *request, sn_body 
 
 /* ---- Description ---- */
 
-static json_t *describe_model(const sn_model *model)
+static json_t *describe_model(const sn_session *session)
 {
+    const sn_model *model = session->model;
     json_t *shapes = json_array();
     json_int_t parameters = 0;
 
@@ -83,7 +84,7 @@ static json_t *describe_model(const sn_model *model)
     /* The network is copied, because the gate cuts fields out of it. */
     return json_pack("{so sO so sI sI}", "network", sn_object_copy(model->network.json), "layers",
                      model->layers, "shapes", shapes, "parameters", parameters, "step",
-                     (json_int_t)nn_model_progress(model->engine).step);
+                     (json_int_t)sn_session_step(session));
 }
 
 static json_t *describe_nothing(void)
@@ -105,8 +106,8 @@ sn_status sn_handle_describe(sn_session *session, const sn_body *request, sn_bod
 
     (void)request;
     if (status == SN_OK)
-        status = sn_reply_set_all(reply, session->model ? describe_model(session->model) : describe_nothing(),
-                                  error);
+        status =
+            sn_reply_set_all(reply, session->model ? describe_model(session) : describe_nothing(), error);
     if (status == SN_OK)
         status = sn_reply_set(reply, "rows_left", describe_rows_left(session), error);
     return status != SN_OK ? status

@@ -1,5 +1,6 @@
 #include "server/worker/gate.h"
 
+#include <inttypes.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -220,6 +221,42 @@ sn_status sn_gate_request(const sn_session *session, sn_command command, const s
     default:
         return SN_OK;
     }
+}
+
+/* ---- Jobs ---- */
+
+sn_status sn_gate_job(const sn_session *session, const sn_job_order *order, sn_error *error)
+{
+    const sn_policy *policy = &session->policy;
+    sn_status status = require(policy, TRAIN, NULL, "a job", error);
+
+    if (status == SN_OK && order->steps > 0 && order->clip > 0 && order->noise == 0)
+        status = require(policy, PLAIN_WEIGHTS, "dp.noise", "DP with no noise", error);
+    return status != SN_OK ? status : check_expiry(policy, SN_CMD_JOB_CREATE, error);
+}
+
+sn_status sn_gate_job_rows(const sn_session *session, uint64_t rows, sn_error *error)
+{
+    const sn_policy *policy = &session->policy;
+    const uint64_t left = policy->has_max_rows ? sn_meter_rows_left(&session->meter, policy->max_rows) : rows;
+
+    if (rows > left)
+        return sn_fail(error, SN_FORBIDDEN, "rows_exhausted", NULL,
+                       "the policy's max_rows leaves %" PRIu64 " rows, and the job needs %" PRIu64
+                       " more; run fewer steps",
+                       left, rows);
+    return SN_OK;
+}
+
+sn_status sn_gate_job_step(const sn_session *session, uint64_t batch, sn_error *error)
+{
+    const sn_policy *policy = &session->policy;
+    sn_status status = check_expiry(policy, SN_CMD_JOB_CREATE, error);
+
+    if (status != SN_OK || !policy->has_max_rows ||
+        (status = sn_gate_job_rows(session, batch, error)) != SN_OK)
+        return status;
+    return sn_meter_charge(&session->meter, batch, policy->max_rows, error);
 }
 
 /* ---- Replacements ---- */

@@ -14,6 +14,14 @@ SN_MUST_USE sn_status sn_gate_request(const sn_session *session, sn_command comm
 SN_MUST_USE sn_status sn_gate_replacement(const sn_session *session, const sn_model *proposed, size_t kept,
                                           sn_error *error);
 
+/* Refuses, with 403, a job that the policy forbids. */
+SN_MUST_USE sn_status sn_gate_job(const sn_session *session, const sn_job_order *order, sn_error *error);
+/* The same for one that max_rows could not see through. A job counts `batch` rows a step, whatever it draws.
+ */
+SN_MUST_USE sn_status sn_gate_job_rows(const sn_session *session, uint64_t rows, sn_error *error);
+/* Admits a job's next step, and counts its rows. */
+SN_MUST_USE sn_status sn_gate_job_step(const sn_session *session, uint64_t batch, sn_error *error);
+
 /* Cuts a reply down to what the policy allows. A field or tensor that the gate does not know is withheld. */
 void sn_gate_reply(const sn_policy *policy, sn_role role, sn_command command, sn_body *reply);
 

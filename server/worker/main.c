@@ -1,6 +1,7 @@
 /* sealnet-worker: holds one session's model, and serves the keeper and the front one message at a time. */
 #include <malloc.h>
 #include <poll.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -10,7 +11,9 @@
 #include "server/common/log.h"
 #include "server/common/sandbox.h"
 #include "server/common/system.h"
+#include "server/worker/job_thread.h"
 #include "server/worker/model_file.h"
+#include "server/worker/record.h"
 
 typedef struct {
     sn_channel keeper;
@@ -19,6 +22,8 @@ typedef struct {
     sn_session_terms terms;
     nn_runtime *runtime;
     sn_session *session;
+    json_t *privacy; /* the keeper's statement of how the model was trained; NULL for a new one */
+    sn_job_thread trainer;
 
     sn_region pulse_window, meter_window;
     sn_pulse *pulse; /* in its window, or else `unwatched` */
@@ -39,8 +44,13 @@ static sn_status map_window(sn_region *out, sn_message *request, size_t size, sn
 
 static void publish_changes(worker *self)
 {
-    atomic_store(&self->pulse->changes, sn_session_read_history(self->session).changes);
-    atomic_store(&self->pulse->rows, sn_session_read_history(self->session).rows);
+    const sn_session_history history = sn_session_read_history(self->session);
+
+    if (self->trainer.job) /* which counts on from here */
+        return;
+    atomic_store(&self->pulse->trained_openly, history.trained_openly);
+    atomic_store(&self->pulse->changes, history.changes);
+    atomic_store(&self->pulse->rows, history.rows);
 }
 
 static void publish_idle(worker *self)
@@ -104,12 +114,20 @@ static bool set_up(worker *self)
         status = start_runtime(self, &request, &error);
     if (status == SN_OK)
         status = connect_pulse(self, &request, &error);
+    if (status == SN_OK)
+        status = sn_job_thread_start(&self->trainer, &error);
     tzset(); /* even gmtime_r opens the zone's file on its first call */
     if (status == SN_OK)
         status = sn_sandbox_worker(self->setup.memory_limit, self->setup.weak_sandbox, &error);
     sn_answer(&self->keeper, status, (sn_outgoing){.note = SN_NOTE(self->setup)}, &error);
     sn_message_clear(&request);
     return status == SN_OK;
+}
+
+static void take_privacy(worker *self, const sn_message *request)
+{
+    json_decref(self->privacy);
+    self->privacy = json_incref(json_object_get(request->body.fields, "privacy"));
 }
 
 static sn_status make_session(worker *self, const sn_model_file *file, sn_message *request, sn_body *reply,
@@ -124,6 +142,8 @@ static sn_status make_session(worker *self, const sn_model_file *file, sn_messag
         status = connect_meter(self, request, error);
     if (status != SN_OK)
         return status;
+    if (file->content.manifest)
+        take_privacy(self, request);
     if (file->is_checkpoint)
         return sn_session_resume(self->session, file->content.manifest, &file->content.body, error);
     if (file->content.manifest)
@@ -161,10 +181,27 @@ done:
 
 /* ---- Serving the front ---- */
 
-/* Adds what the keeper, and not the model, knows of a session. */
-static sn_status add_terms(sn_body *description, const sn_session_terms *terms, sn_error *error)
+/* NULL if memory runs out. */
+static json_t *describe_privacy(const worker *self)
 {
+    json_t *privacy = self->privacy ? sn_object_copy(self->privacy)
+                                    : json_pack("{s[] sb}", "jobs", "other_training", false);
+
+    if (sn_session_read_history(self->session).trained_openly &&
+        json_object_set_new(privacy, "other_training", json_true()) != 0) {
+        json_decref(privacy);
+        return NULL;
+    }
+    return privacy;
+}
+
+/* Adds what the keeper, and not the model, knows of a session. */
+static sn_status add_terms(sn_body *description, const worker *self, sn_error *error)
+{
+    const sn_session_terms *terms = &self->terms;
+
     if (json_object_set_new(description->fields, "id", json_string(terms->id)) != 0 ||
+        json_object_set_new(description->fields, "privacy", describe_privacy(self)) != 0 ||
         (terms->signer[0] &&
          json_object_set_new(description->fields, "signer", json_string(terms->signer)) != 0))
         return sn_fail_memory(error);
@@ -179,7 +216,7 @@ static sn_status execute(worker *self, sn_role role, const sn_message *request, 
     sn_status status =
         sn_session_execute_as(self->session, role, request->command, &request->body, reply, error);
     if (status == SN_OK && request->command == SN_CMD_DESCRIBE)
-        status = add_terms(reply, &self->terms, error);
+        status = add_terms(reply, self, error);
     return status;
 }
 
@@ -262,8 +299,14 @@ static sn_status detach(worker *self, sn_error *error)
 
 static sn_status save(worker *self, sn_snapshot_kind kind, sn_error *error)
 {
+    sn_job *job = self->trainer.job;
     bool written;
+
+    if (job)
+        sn_job_hold(job);
     sn_status status = sn_model_file_save(&written, self->session, kind, &self->keeper, error);
+    if (job)
+        sn_job_release(job);
 
     self->milestones_stored_before = self->milestones_stored;
     if (written && kind == SN_SNAPSHOT_CHECKPOINT)
@@ -274,7 +317,34 @@ static sn_status save(worker *self, sn_snapshot_kind kind, sn_error *error)
     return status;
 }
 
-static sn_status obey(worker *self, sn_message *request, sn_error *error)
+static sn_status check_job(uint64_t *network_batch, worker *self, const sn_message *request, sn_error *error)
+{
+    sn_job_order order;
+    const sn_status status = sn_message_note(&order, sizeof order, request, error);
+
+    return status != SN_OK ? status : sn_job_check(network_batch, self->session, &order, error);
+}
+
+static sn_status start_job(worker *self, sn_message *request, sn_error *error)
+{
+    int *dataset = &request->fds[SN_FD_WINDOW], *ending = &request->fds[SN_FD_SOCKET];
+    sn_job_order order;
+    sn_job *job;
+
+    if (!*dataset || !*ending || sn_message_note(&order, sizeof order, request, error) != SN_OK)
+        return sn_fail_message(error);
+    const sn_status status = sn_job_begin(&job, self->session, &order, *dataset, self->pulse, error);
+    sodium_memzero(&order, sizeof order);
+    if (status != SN_OK)
+        return status;
+    take_privacy(self, request);
+    publish_changes(self);
+    sn_job_thread_give(&self->trainer, job, sn_fd_take(dataset), sn_fd_take(ending));
+    return SN_OK;
+}
+
+/* `figure` is the reply to SN_MSG_JOB_CHECK. */
+static sn_status obey(uint64_t *figure, worker *self, sn_message *request, sn_error *error)
 {
     switch (request->kind) {
     case SN_MSG_ATTACH:
@@ -288,6 +358,14 @@ static sn_status obey(worker *self, sn_message *request, sn_error *error)
     case SN_MSG_CANCEL: /* what was last written did not reach the disk */
         self->milestones_stored = self->milestones_stored_before;
         return SN_OK;
+    case SN_MSG_JOB_CHECK:
+        return check_job(figure, self, request, error);
+    case SN_MSG_JOB_START:
+        return start_job(self, request, error);
+    case SN_MSG_JOB_STOP:
+        if (self->trainer.job)
+            sn_job_stop(self->trainer.job);
+        return SN_OK;
     default:
         return sn_fail_message(error);
     }
@@ -295,14 +373,18 @@ static sn_status obey(worker *self, sn_message *request, sn_error *error)
 
 static void serve_keeper(worker *self)
 {
+    sn_outgoing reply = {0};
+    uint64_t figure = 0;
     sn_message request;
     sn_error error;
 
     sn_status status = sn_receive(&self->keeper, &request, &error);
     if (status == SN_OK)
-        status = obey(self, &request, &error);
+        status = obey(&figure, self, &request, &error);
+    if (status == SN_OK && request.kind == SN_MSG_JOB_CHECK)
+        reply.note = SN_NOTE(figure);
     if (!self->keeper.broken)
-        sn_answer(&self->keeper, status, (sn_outgoing){0}, &error);
+        sn_answer(&self->keeper, status, reply, &error);
     sn_message_clear(&request);
 }
 
@@ -339,7 +421,9 @@ int main(void)
         serve(&self);
     for (int i = 0; i < SN_ROLE_COUNT; i++)
         sn_channel_close(&self.fronts[i]);
+    sn_job_thread_end(&self.trainer);
     sn_session_free(self.session);
+    json_decref(self.privacy);
     sn_channel_close(&self.leases);
     sn_region_free(&self.meter_window);
     sn_region_free(&self.pulse_window);

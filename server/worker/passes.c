@@ -27,14 +27,9 @@ static sn_status read_want(unsigned *want, const sn_body *request, const char *c
     return status;
 }
 
-static int64_t step_count(const sn_session *session)
-{
-    return nn_model_progress(session->model->engine).step;
-}
-
 static sn_status check_expected_step(const sn_session *session, const sn_body *request, sn_error *error)
 {
-    int64_t step = step_count(session), expected = step;
+    int64_t step = sn_session_step(session), expected = step;
     sn_status status = sn_field_integer(&expected, request->fields, "expect_step", 0, INT64_MAX, error);
 
     if (status == SN_OK && expected != step)
@@ -119,6 +114,14 @@ static sn_status admit_rows(sn_session *session, const nn_batch *batch, pass_kin
     return sn_meter_charge(&session->meter, batch->rows, session->policy.max_rows, error);
 }
 
+/* They move with each training pass, and are just what DP refuses. */
+static bool has_live_statistics(const nn_model *engine)
+{
+    nn_error cause;
+
+    return nn_model_check_privacy(engine, &(nn_privacy){.clip = 1, .noise = 1}, &cause) != NN_OK;
+}
+
 static sn_status run_forward(sn_session *session, const nn_batch *batch, pass_kind kind, double *loss,
                              sn_error *error)
 {
@@ -135,8 +138,10 @@ static sn_status run_forward(sn_session *session, const nn_batch *batch, pass_ki
         session->output_owner = kind == ANSWER ? 0 : session->caller;
         session->output_source = session->caller;
     }
-    if (status == NN_OK && train)
+    if (status == NN_OK && train) {
         session->training_owner = session->caller;
+        session->history.trained_openly |= has_live_statistics(session->model->engine);
+    }
     return train ? after_training(session, status, &cause, error) : sn_from_engine(status, &cause, error);
 }
 
@@ -155,8 +160,10 @@ static sn_status run_update(sn_session *session, const nn_optimizer *figures, sn
     nn_error cause;
     const nn_status status = nn_update(session->model->engine, figures, &cause);
 
-    if (status == NN_OK)
+    if (status == NN_OK) {
         settle_loss(&session->loss);
+        session->history.trained_openly = true;
+    }
     return after_training(session, status, &cause, error);
 }
 
@@ -265,7 +272,8 @@ sn_status sn_handle_update(sn_session *session, const sn_body *request, sn_body 
     if (!json_object_get(request->fields, "lr"))
         figures.lr = fmin(nn_next_rate(session->model->engine), FLT_MAX); /* a schedule can run away */
     status = sn_reply_set_all(
-        reply, json_pack("{sI sf}", "step", (json_int_t)step_count(session) + 1, "lr", figures.lr), error);
+        reply, json_pack("{sI sf}", "step", (json_int_t)sn_session_step(session) + 1, "lr", figures.lr),
+        error);
     return status != SN_OK ? status : run_update(session, &figures, error);
 }
 
@@ -303,7 +311,7 @@ sn_status sn_handle_step(sn_session *session, const sn_body *request, sn_body *r
         (status = require_targets(has_targets(&batch), error)) != SN_OK)
         return status;
 
-    if ((status = sn_reply_set(reply, "step", json_integer(step_count(session) + 1), error)) != SN_OK ||
+    if ((status = sn_reply_set(reply, "step", json_integer(sn_session_step(session) + 1), error)) != SN_OK ||
         (status = sn_reply_set(reply, "loss", json_real(0), error)) != SN_OK ||
         (status = sn_results_reserve(reply, session, want, batch.rows, error)) != SN_OK ||
         (status = run_forward(session, &batch, STEP, &loss, error)) != SN_OK ||

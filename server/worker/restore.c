@@ -186,6 +186,21 @@ static sn_status resume_training(sn_session *session, const json_t *manifest, sn
     return without_quotes(status, "backlog is invalid", error);
 }
 
+static sn_status resume_job(sn_job_state *state, const json_t *job, sn_error *error)
+{
+    const json_t *id = json_object_get(job, "id");
+    int64_t steps_done = 0;
+
+    if (!job)
+        return SN_OK;
+    if (!json_is_string(id) || json_string_length(id) >= sizeof state->id ||
+        sn_field_integer(&steps_done, job, "steps_done", 0, MAX_COUNT, error) != SN_OK)
+        return damaged("job is invalid", error);
+    memcpy(state->id, json_string_value(id), json_string_length(id) + 1);
+    state->steps_done = (uint64_t)steps_done;
+    return SN_OK;
+}
+
 /* ---- Whole files ---- */
 
 static sn_status require_fresh(const sn_session *session, sn_error *error)
@@ -253,7 +268,8 @@ sn_status sn_session_resume(sn_session *session, const json_t *manifest, const s
         return damaged("state is missing", error);
     if (json_is_true(ready)) {
         if ((status = import_ready_model(session, manifest, tensors, error)) == SN_OK &&
-            (status = resume_training(session, manifest, error)) == SN_OK)
+            (status = resume_training(session, manifest, error)) == SN_OK &&
+            (status = resume_job(&session->job, json_object_get(manifest, "job"), error)) == SN_OK)
             status = resume_stash(session, tensors, error);
     } else if (json_object_get(manifest, "network")) {
         if ((status = import_graph(session, manifest, error)) == SN_OK &&

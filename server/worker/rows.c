@@ -58,16 +58,22 @@ int sn_row_shape(size_t out[3], nn_shape shape)
 }
 
 /* A row may be flattened on either side. Two layouts in depth must agree, which refuses channels last. */
+bool sn_row_fits(const size_t *shape, int rank, nn_shape row)
+{
+    size_t wanted[3], count = 1;
+    int wanted_rank = sn_row_shape(wanted, row);
+
+    for (int i = 0; i < rank; i++)
+        count *= shape[i];
+    return count == nn_shape_size(row) &&
+           (row.flat || rank == 1 || sn_shapes_agree(shape, rank, wanted, wanted_rank));
+}
+
 static bool holds_rows_of(const sn_tensor *tensor, nn_shape row)
 {
-    size_t shape[3];
-    int rank = sn_row_shape(shape, row);
-
     if (tensor->rank == 1)
         return tensor->count % nn_shape_size(row) == 0;
-    if (tensor->rank == 0 || tensor->count / tensor->shape[0] != nn_shape_size(row))
-        return false;
-    return row.flat || tensor->rank == 2 || sn_shapes_agree(tensor->shape + 1, tensor->rank - 1, shape, rank);
+    return tensor->rank > 1 && sn_row_fits(tensor->shape + 1, tensor->rank - 1, row);
 }
 
 static sn_status count_rows(size_t *rows, const sn_tensor *tensor, nn_shape row, size_t batch,

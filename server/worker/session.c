@@ -64,14 +64,21 @@ sn_status sn_session_new(sn_session **out, const sn_policy *policy, nn_runtime *
     return SN_OK;
 }
 
+void sn_session_forget_rows(sn_session *session)
+{
+    sn_scratch_clear(&session->stash.values);
+    sn_scratch_clear(&session->buffers.floats);
+    sn_scratch_clear(&session->buffers.targets.values);
+    session->stash.rows = 0;
+    session->loss = (sn_loss_tally){0};
+}
+
 void sn_session_free(sn_session *session)
 {
     if (!session)
         return;
     sn_model_free(session->model);
-    sn_scratch_clear(&session->stash.values);
-    sn_scratch_clear(&session->buffers.floats);
-    sn_scratch_clear(&session->buffers.targets.values);
+    sn_session_forget_rows(session);
     sodium_memzero(session, sizeof *session);
     free(session);
 }
@@ -88,6 +95,8 @@ sn_session_history sn_session_read_history(const sn_session *session)
 
 bool sn_session_holds_pass(const sn_session *session, sn_command latest)
 {
+    if (session->job.is_active)
+        return false;
     return latest == SN_CMD_FORWARD || (latest == SN_CMD_BACKWARD && session->policy.gradients) ||
            (session->model && nn_pending_rows(session->model->engine) > 0);
 }
@@ -108,6 +117,13 @@ void sn_session_install(sn_session *session, sn_model *model)
     session->darknet = (sn_darknet_layout){0};
     session->stash.rows = 0;
     session->loss = (sn_loss_tally){0};
+}
+
+int64_t sn_session_step(const sn_session *session)
+{
+    if (session->job.is_active)
+        return session->job.first_step + (int64_t)session->job.steps_done;
+    return nn_model_progress(session->model->engine).step;
 }
 
 sn_row_format sn_session_row_format(const sn_session *session)
@@ -132,6 +148,14 @@ sn_status sn_session_require_layers(const sn_session *session, sn_error *error)
     if (session->model && nn_model_layer_count(session->model->engine) == 0)
         return sn_fail(error, SN_CONFLICT, "wrong_state", NULL, "the network has no layers; add one first");
     return require_network(session, error);
+}
+
+sn_status sn_session_require_no_job(const sn_session *session, sn_error *error)
+{
+    if (session->job.is_active)
+        return sn_fail(error, SN_CONFLICT, "job_running", NULL,
+                       "the session is running job %s; wait for it to end, or cancel it", session->job.id);
+    return SN_OK;
 }
 
 static sn_status check_stage(const sn_session *session, stage needed, sn_error *error)
@@ -162,6 +186,8 @@ static sn_status admit(const sn_session *session, sn_command command, const sn_b
         return sn_fail(error, SN_INTERNAL, "internal", NULL, "a session does not serve this command");
 
     sn_status status = sn_command_admit(command, session->caller, error);
+    if (status == SN_OK && command != SN_CMD_DESCRIBE)
+        status = sn_session_require_no_job(session, error);
     if (status == SN_OK)
         status = check_form(command, request, error);
     if (status == SN_OK)

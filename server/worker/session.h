@@ -27,6 +27,7 @@ typedef struct {
     uint64_t changes;    /* to anything that a checkpoint holds */
     uint64_t milestones; /* changes that a crash must not undo: the end of building, and replacements */
     uint64_t rows;       /* of input that a handler was given, whatever came of them */
+    bool trained_openly; /* the weights or running statistics have been moved, other than by a DP job */
 } sn_session_history;
 
 sn_session_history sn_session_read_history(const sn_session *session);
@@ -44,6 +45,9 @@ SN_MUST_USE sn_status sn_session_execute_as(sn_session *session, sn_role role, s
 /* The same for the session's owner. */
 SN_MUST_USE sn_status sn_session_execute(sn_session *session, sn_command command, const sn_body *request,
                                          sn_body *reply, sn_error *error);
+
+/* Refuses, with 409, a session that has begun a job (job.h). */
+SN_MUST_USE sn_status sn_session_require_no_job(const sn_session *session, sn_error *error);
 
 /* Makes the session `ready`, as whatever shows something of its weights must. */
 void sn_session_end_building(sn_session *session);

@@ -18,7 +18,8 @@ static bool is_stored(const sn_session *session, sn_snapshot_kind kind, sn_array
 {
     const sn_model *model = session->model;
 
-    if (!nn_tensor_holds(model->engine, array.tensor, array.slot))
+    if ((session->job.is_active && array.slot == NN_GRADIENT) ||
+        !nn_tensor_holds(model->engine, array.tensor, array.slot))
         return false;
     if (kind == SN_SNAPSHOT_MODEL)
         return array.slot != NN_GRADIENT && array.slot != NN_AT_UPDATE;
@@ -84,8 +85,12 @@ static sn_status write_tensor(void *context, size_t index, sn_sink sink, sn_erro
     sn_bytes bytes = sn_tensor_bytes(&snapshot->parts.tensors[index]);
 
     if (index < snapshot->array_count) {
+        const nn_model *engine = snapshot->session->model->engine;
         sn_array array = snapshot->arrays[index];
-        nn_tensor_read(snapshot->session->model->engine, array.tensor, array.slot, snapshot->scratch.data);
+        /* A job's step under way is left out, and with it what it has done to a running statistic. */
+        if (snapshot->session->job.is_active && nn_tensor_holds(engine, array.tensor, NN_AT_UPDATE))
+            array.slot = NN_AT_UPDATE;
+        nn_tensor_read(engine, array.tensor, array.slot, snapshot->scratch.data);
         bytes.data = snapshot->scratch.data;
     }
     return sn_sink_write(sink, bytes, error);
@@ -98,13 +103,14 @@ sn_tensor_source sn_snapshot_source(sn_snapshot *snapshot)
 
 /* ---- Fields. Each function gives a new object, or NULL if memory runs out. ---- */
 
-static json_t *model_fields(const sn_model *model)
+static json_t *model_fields(const sn_session *session)
 {
+    const sn_model *model = session->model;
     char key[2 * SN_RANDOM_KEY_SIZE + 1];
 
     if (!model)
         return json_pack("{si}", "step", 0);
-    nn_progress progress = nn_model_progress(model->engine);
+    nn_progress progress = session->job.is_active ? session->job.settled : nn_model_progress(model->engine);
     sodium_bin2hex(key, sizeof key, model->random_key, sizeof model->random_key);
     json_t *fields = json_pack("{sO sO sI s{sI sI} ss}", "network", model->network.json, "layers",
                                model->layers, "step", (json_int_t)progress.step, "progress", "optimizer_step",
@@ -117,7 +123,8 @@ static json_t *model_fields(const sn_model *model)
 static json_t *session_fields(const sn_session *session)
 {
     const sn_loss_tally *loss = &session->loss;
-    nn_backlog backlog = session->model ? nn_model_backlog(session->model->engine) : (nn_backlog){0};
+    const bool has_backlog = session->model && !session->job.is_active;
+    nn_backlog backlog = has_backlog ? nn_model_backlog(session->model->engine) : (nn_backlog){0};
 
     /* clang-format off */
     return json_pack("{sb s{sI sI} s{sf sI sf sI sf sb}}", "ready", session->ready,
@@ -128,14 +135,21 @@ static json_t *session_fields(const sn_session *session)
     /* clang-format on */
 }
 
+static json_t *job_fields(const sn_job_state *job)
+{
+    if (!job->id[0])
+        return json_object();
+    return json_pack("{s{ss sI}}", "job", "id", job->id, "steps_done", (json_int_t)job->steps_done);
+}
+
 /* ---- The whole ---- */
 
 static sn_status make_initial_values(sn_session *session, sn_error *error)
 {
     nn_error cause;
-    sn_status status = sn_session_require_layers(session, error);
+    sn_status status = sn_session_require_no_job(session, error);
 
-    if (status != SN_OK)
+    if (status != SN_OK || (status = sn_session_require_layers(session, error)) != SN_OK)
         return status;
     return sn_from_engine(nn_tensors_prepare(session->model->engine, false, &cause), &cause, error);
 }
@@ -148,12 +162,13 @@ sn_status sn_snapshot_take(sn_snapshot *out, sn_session *session, sn_snapshot_ki
     if (status != SN_OK || (status = sn_snapshot_list_arrays(out, session, kind, error)) != SN_OK ||
         (status = reserve_scratch(out, error)) != SN_OK)
         return status;
-    if (!(out->parts.fields = model_fields(session->model)))
+    if (!(out->parts.fields = model_fields(session)))
         return sn_fail_memory(error);
     status = sn_darknet_layout_store(out->parts.fields, &session->darknet, error);
     if (status != SN_OK || kind == SN_SNAPSHOT_MODEL)
         return status;
-    if (json_object_update_new(out->parts.fields, session_fields(session)) != 0)
+    if (json_object_update_new(out->parts.fields, session_fields(session)) != 0 ||
+        json_object_update_new(out->parts.fields, job_fields(&session->job)) != 0)
         return sn_fail_memory(error);
     return session->stash.rows > 0 ? add_stash(&out->parts, session, error) : SN_OK;
 }

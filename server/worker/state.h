@@ -18,6 +18,16 @@ typedef struct {
     bool has_average;
 } sn_loss_tally;
 
+/* The latest job. A checkpoint holds its id and the steps done, so that it can carry on. */
+typedef struct {
+    char id[SN_MAX_ID]; /* "" for none */
+    atomic_uint_fast64_t steps_done;
+    /* While it is active, the engine's passes and counts belong to its thread, and these stand for them. */
+    bool is_active;
+    int64_t first_step;
+    nn_progress settled; /* as of the last update */
+} sn_job_state;
+
 struct sn_session {
     sn_policy policy;
     nn_host host;    /* all but the random source, which is each model's own */
@@ -29,6 +39,7 @@ struct sn_session {
     sn_row_buffers buffers;
     sn_row_meter meter;
     sn_session_history history;
+    sn_job_state job;
 
     sn_role caller; /* of the command being served */
     /* Whose rows gave the latest output, and the latest training pass; 0 if no scoped token may read them. */
@@ -56,7 +67,10 @@ sn_handler sn_handle_output, sn_handle_input_grad;
 SN_MUST_USE sn_status sn_session_require_layers(const sn_session *session, sn_error *error);
 /* Takes over `model` in place of the session's, and drops what belonged to the old one. */
 void sn_session_install(sn_session *session, sn_model *model);
-/* The session must have a model. */
+/* Wipes the targets, losses and rows that the session holds beside its engine. */
+void sn_session_forget_rows(sn_session *session);
+/* For these two the session must have a model. */
+int64_t sn_session_step(const sn_session *session);
 sn_row_format sn_session_row_format(const sn_session *session);
 
 #endif

@@ -125,10 +125,13 @@ sn_status sn_handle_weights_put(sn_session *session, const sn_body *request, sn_
     const sn_tensor *file = sn_body_find(request, SN_FILE_TENSOR);
 
     (void)reply;
-    if (!names_darknet(request))
-        return put_tensors(session->model, request, error);
-    return sn_darknet_read_weights(session->model, &session->darknet,
-                                   file ? sn_tensor_bytes(file) : (sn_bytes){0}, error);
+    const sn_status status =
+        names_darknet(request) ? sn_darknet_read_weights(session->model, &session->darknet,
+                                                         file ? sn_tensor_bytes(file) : (sn_bytes){0}, error)
+                               : put_tensors(session->model, request, error);
+    /* They may have been trained anywhere, and a statement of DP must not come to cover them. */
+    session->history.trained_openly |= status == SN_OK && session->ready;
+    return status;
 }
 
 sn_status sn_handle_weights_get(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
