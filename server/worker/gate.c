@@ -138,6 +138,40 @@ static sn_status check_retuning(const sn_session *session, const json_t *changes
     return status;
 }
 
+static bool trains_without_noise(const sn_session *session)
+{
+    const nn_privacy *privacy = session->model ? &session->model->network.values.settings.privacy : NULL;
+
+    return privacy && privacy->clip > 0 && privacy->noise == 0;
+}
+
+static bool asks_for_no_noise(const json_t *network)
+{
+    const json_t *noise =
+        json_object_get(json_object_get(json_object_get(network, "optimizer"), "dp"), "noise");
+
+    return json_is_number(noise) && json_number_value(noise) == 0;
+}
+
+static sn_status refuse_no_noise(const sn_policy *policy, const char *field, sn_error *error)
+{
+    return require(policy, PLAIN_WEIGHTS, field, "DP with no noise", error);
+}
+
+/* Clipping alone looks like DP and hides nothing. A loaded model may have it set already. */
+static sn_status check_noise(const sn_session *session, sn_command command, const json_t *fields,
+                             sn_error *error)
+{
+    const bool trains = command == SN_CMD_STEP || command == SN_CMD_BACKWARD || command == SN_CMD_UPDATE ||
+                        (command == SN_CMD_FORWARD && json_is_true(json_object_get(fields, "train")));
+
+    if (command == SN_CMD_CREATE && asks_for_no_noise(json_object_get(fields, "network")))
+        return refuse_no_noise(&session->policy, "network.optimizer.dp.noise", error);
+    if (command == SN_CMD_NETWORK && asks_for_no_noise(fields))
+        return refuse_no_noise(&session->policy, "optimizer.dp.noise", error);
+    return trains && trains_without_noise(session) ? refuse_no_noise(&session->policy, NULL, error) : SN_OK;
+}
+
 /* A malformed `from` is left for the handler to refuse. */
 static sn_status check_replacing(const sn_policy *policy, const json_t *from, sn_error *error)
 {
@@ -201,7 +235,8 @@ sn_status sn_gate_request(const sn_session *session, sn_command command, const s
 
     if (status != SN_OK || (status = check_expiry(policy, command, error)) != SN_OK ||
         (status = check_fields(policy, request, error)) != SN_OK ||
-        (status = check_scope(session, command, request, error)) != SN_OK)
+        (status = check_scope(session, command, request, error)) != SN_OK ||
+        (status = check_noise(session, command, request->fields, error)) != SN_OK)
         return status;
     switch (command) {
     case SN_CMD_PREDICT:
@@ -230,8 +265,9 @@ sn_status sn_gate_job(const sn_session *session, const sn_job_order *order, sn_e
     const sn_policy *policy = &session->policy;
     sn_status status = require(policy, TRAIN, NULL, "a job", error);
 
-    if (status == SN_OK && order->steps > 0 && order->clip > 0 && order->noise == 0)
-        status = require(policy, PLAIN_WEIGHTS, "dp.noise", "DP with no noise", error);
+    if (status == SN_OK && order->steps > 0 &&
+        (order->clip > 0 ? order->noise == 0 : trains_without_noise(session)))
+        status = refuse_no_noise(policy, order->clip > 0 ? "dp.noise" : NULL, error);
     return status != SN_OK ? status : check_expiry(policy, SN_CMD_JOB_CREATE, error);
 }
 
