@@ -14,17 +14,19 @@ static double log_ratio(const sn_dp_run *run, double z)
     return fmax(absent, present) + log1p(exp(-fabs(absent - present)));
 }
 
-/* A z past which N(0, 1) has at most `mass`. */
+/* A z past which N(0, 1) has about `mass`, which is under a half. */
 static double reach(double mass)
 {
-    return sqrt(-2 * log(2 * mass));
+    const double rough = sqrt(-2 * log(2 * mass));
+
+    return rough < 2 ? rough : sqrt(-2 * log(mass * rough * sqrt(2 * M_PI)));
 }
 
 void sn_loss_sketch_of(sn_loss_sketch *sketch, const sn_composition *whole, const sn_dp_run *run)
 {
-    const double tail = SN_TAIL_SHARE * whole->delta / whole->steps, start = -reach(tail);
+    const double tail = whole->tail_share * whole->delta / whole->steps, start = -reach(tail) - 1;
     const bool has_row = whole->neighbour == SN_REMOVE_ROW;
-    double end = -start, total = 0;
+    double end = reach(tail), total = 0;
 
     if (has_row && 2 * tail < run->rate)
         end = fmax(end, 1 / run->noise + reach(tail / run->rate));

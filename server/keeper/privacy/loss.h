@@ -19,11 +19,9 @@ typedef struct {
     size_t count;
     double steps; /* of all the runs */
     double delta;
+    double tail_share; /* of δ, that cutting the steps' far tails may cost */
     sn_neighbour neighbour;
 } sn_composition;
-
-/* The share of δ that each cut tail may cost. */
-#define SN_TAIL_SHARE 1e-4
 
 enum { SN_SKETCH_POINTS = 64 };
 

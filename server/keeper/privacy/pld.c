@@ -10,10 +10,12 @@
 #include <string.h>
 
 #include "server/keeper/privacy/fft.h"
+#include "server/keeper/privacy/rdp.h"
 #include "server/keeper/privacy/window.h"
 
 enum { MAX_PASSES = 3 };
 
+static const double FIRST_TAIL_SHARE = 2e-3, MOST_TAIL_SHARE = 0.1;
 static const double NEGLIGIBLE = 1e-40; /* a frequency this weak is dropped, and counted as error */
 
 /* The summed loss of the runs so far. */
@@ -151,18 +153,14 @@ static double transform_error(const loss_sum *sum)
     return sqrt(errors / size) + sn_fft_error(sum->window.size) * sqrt(values / size);
 }
 
-/* What is left of δ for the losses within the window. */
-static double spare_delta(const loss_sum *sum, const sn_composition *whole)
-{
-    const double rounding = 2 * SN_LOSS_ROUNDING * whole->steps + 1e-8;
-    const double past_window = exp(sum->tail_log_moment - sum->window.tail_tilt * sum->window.width);
-
-    return whole->delta * exp(-rounding) - sum->infinite - past_window;
-}
+typedef struct {
+    double epsilon;
+    double blur; /* the share of δ that went to the transform's rounding */
+} bound;
 
 /* Walks down the window until δ is used up, and solves between the last two points. It spends the spectrum.
  */
-static double read_epsilon(loss_sum *sum, double delta)
+static bound read_window(loss_sum *sum, double delta)
 {
     const size_t size = sum->window.size;
     const double spacing = sum->step.spacing, tilt = sum->window.tilt;
@@ -174,17 +172,36 @@ static double read_epsilon(loss_sum *sum, double delta)
 
     sn_fft_inverse(sum->spectrum, sum->roots, size);
     for (size_t i = size - 1; i > 0; i--) {
-        const double loss = (double)i * spacing, left = exp(log_allowed + tilt * loss) - used - doubt;
+        const double loss = (double)i * spacing, allowed = exp(log_allowed + tilt * loss);
+        const double left = allowed - used - doubt;
 
         neighbour = neighbour * fade + fmax(0, sum->spectrum[i].re) / (double)size;
-        if (gap * neighbour >= left)
-            return left > 0 ? loss + log1p(-left / neighbour) : loss;
+        if (!(gap * neighbour < left))
+            return (bound){left > 0 ? loss + log1p(-left / neighbour) : loss, doubt / allowed};
         used = (used + gap * neighbour) * untilt;
     }
-    return 0;
+    return (bound){0, 0};
 }
 
-static sn_status compose(double *epsilon, const sn_composition *whole, const sn_loss_sketch *sketches,
+/* Takes out of δ what the window cannot show. The tail's moment gives a bound too, for when that leaves none.
+ */
+static bound read_bound(loss_sum *sum, const sn_composition *whole)
+{
+    const double rounding = 2 * SN_LOSS_ROUNDING * whole->steps + 1e-8;
+    const double delta = whole->delta * exp(-rounding) - sum->infinite;
+    const double past_window = exp(sum->tail_log_moment - sum->window.tail_tilt * sum->window.width);
+    bound found = {INFINITY, 0};
+
+    if (!(delta > 0 && isfinite(sum->log_moment) && isfinite(sum->tail_log_moment)))
+        return found;
+    if (delta > past_window)
+        found = read_window(sum, delta - past_window);
+    found.epsilon = fmin(found.epsilon, sn_rdp_convert(sum->tail_log_moment, sum->window.tail_tilt, delta));
+    found.epsilon = fmax(0, found.epsilon) + sum->drift;
+    return found;
+}
+
+static sn_status compose(bound *out, const sn_composition *whole, const sn_loss_sketch *sketches,
                          sn_window window, sn_error *error)
 {
     loss_sum sum;
@@ -195,35 +212,40 @@ static sn_status compose(double *epsilon, const sn_composition *whole, const sn_
     }
     for (size_t i = 0; i < whole->count; i++)
         sum_add(&sum, &whole->runs[i], &sketches[i], whole->neighbour);
-    const double delta = spare_delta(&sum, whole);
-    *epsilon = delta > 0 && isfinite(sum.log_moment) ? read_epsilon(&sum, delta) + sum.drift : INFINITY;
+    *out = read_bound(&sum, whole);
     sum_free(&sum);
     return SN_OK;
 }
 
-/* Raises `*epsilon` to this direction's bound. A forecast that proves far too high is made again. */
-static sn_status bound_direction(double *epsilon, const sn_composition *whole, sn_loss_sketch *sketches,
+/* Raises `*epsilon` to this direction's bound. Rare, large losses make the forecast too high and hold the
+ * tilt down, so a pass that suffers from either is followed by one that knows better, or cuts more of them.
+ */
+static sn_status bound_direction(double *epsilon, sn_composition whole, sn_loss_sketch *sketches,
                                  sn_error *error)
 {
     double best = INFINITY;
     sn_window last = {0};
 
-    for (size_t i = 0; i < whole->count; i++)
-        sn_loss_sketch_of(&sketches[i], whole, &whole->runs[i]);
-    sn_forecast forecast = sn_window_forecast(whole, sketches);
     for (int pass = 0; pass < MAX_PASSES; pass++) {
-        const sn_window window = sn_window_choose(whole, sketches, forecast, *epsilon);
-        double bound;
+        bound found;
 
+        for (size_t i = 0; i < whole.count; i++)
+            sn_loss_sketch_of(&sketches[i], &whole, &whole.runs[i]);
+        sn_forecast forecast = sn_window_forecast(&whole, sketches);
+        forecast.epsilon = fmin(forecast.epsilon, best);
+        const sn_window window = sn_window_choose(&whole, sketches, forecast, *epsilon);
         if (window.size <= last.size && window.tilt == last.tilt)
             break;
-        const sn_status status = compose(&bound, whole, sketches, window, error);
+        const sn_status status = compose(&found, &whole, sketches, window, error);
         if (status != SN_OK)
             return status;
-        best = fmin(best, bound);
-        if (best <= fmax(*epsilon, SN_DP_MIN_EPSILON / 10) || best > 0.6 * forecast.epsilon)
+        best = fmin(best, found.epsilon);
+        if (best <= fmax(*epsilon, SN_DP_MIN_EPSILON / 10))
             break;
-        forecast.epsilon = best;
+        if (found.blur > 4 * whole.tail_share && whole.tail_share < MOST_TAIL_SHARE)
+            whole.tail_share *= 10;
+        else if (best > 0.6 * forecast.epsilon)
+            break;
         last = window;
     }
     *epsilon = fmax(*epsilon, best);
@@ -242,7 +264,11 @@ static double largest_loss_of_adding(const sn_dp_run *runs, size_t count)
 
 sn_status sn_pld_epsilon(double *epsilon, const sn_dp_run *runs, size_t count, double delta, sn_error *error)
 {
-    sn_composition whole = {.runs = runs, .count = count, .delta = delta, .neighbour = SN_REMOVE_ROW};
+    sn_composition whole = {.runs = runs,
+                            .count = count,
+                            .delta = delta,
+                            .tail_share = FIRST_TAIL_SHARE,
+                            .neighbour = SN_REMOVE_ROW};
     sn_loss_sketch *sketches = calloc(count, sizeof *sketches);
     const double adding = largest_loss_of_adding(runs, count);
 
@@ -251,10 +277,10 @@ sn_status sn_pld_epsilon(double *epsilon, const sn_dp_run *runs, size_t count, d
     for (size_t i = 0; i < count; i++)
         whole.steps += (double)runs[i].steps;
     *epsilon = 0;
-    sn_status status = bound_direction(epsilon, &whole, sketches, error);
+    sn_status status = bound_direction(epsilon, whole, sketches, error);
     if (status == SN_OK && *epsilon < adding) {
         whole.neighbour = SN_ADD_ROW;
-        status = bound_direction(epsilon, &whole, sketches, error);
+        status = bound_direction(epsilon, whole, sketches, error);
         *epsilon = fmin(*epsilon, adding);
     }
     free(sketches);

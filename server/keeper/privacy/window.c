@@ -8,6 +8,7 @@
 enum { MIN_SIZE = 1 << 12, MAX_SIZE = 1 << 18, MAX_WORK = 1 << 22, SEARCH_ROUNDS = 14 };
 
 static const double GRID_ERROR = 1e-3; /* the share of ε that the spacing may add */
+static const double WRAP_SHARE = 1e-4; /* the share of δ that the window's ends may add */
 static const double LEAST_EPSILON = 1e-5, LEAST_TILT = 1e-4;
 static const double MOST_EXPONENT = 500; /* of tilt × ε */
 
@@ -47,7 +48,7 @@ static double tail_distance(const search *s, double further_tilt)
 {
     const double tilt = s->from_tilt + further_tilt;
 
-    return (log_moment(s, tilt) - tilt * s->from_loss - log(SN_TAIL_SHARE * s->whole->delta)) / further_tilt;
+    return (log_moment(s, tilt) - tilt * s->from_loss - log(WRAP_SHARE * s->whole->delta)) / further_tilt;
 }
 
 /* A golden-section search over the tilt's logarithm. Gives the least cost, and its tilt. */
@@ -117,14 +118,15 @@ sn_window sn_window_choose(const sn_composition *whole, const sn_loss_sketch *sk
                            double known)
 {
     const double epsilon = forecast.epsilon, most_tilt = 2 * MOST_EXPONENT / epsilon;
-    const double rarity = -log(SN_TAIL_SHARE * whole->delta);
+    const double rarity = -log(WRAP_SHARE * whole->delta);
     search s = {.whole = whole, .sketches = sketches};
-    sn_window window = {.tilt = choose_tilt(&s, forecast)};
+    sn_window window = {0};
     double unused;
 
     /* The window must hold the upper tail, and keep what wraps around from either side away from ε. */
     const double top = minimise(&window.tail_tilt, tail_distance, &s, most_tilt);
-    const double from_below = fmin(rarity / window.tilt, epsilon + rarity);
+    window.tilt = fmax(choose_tilt(&s, forecast), rarity / (4 * fmax(top, epsilon)));
+    const double from_below = rarity / window.tilt;
     s.from_loss = 0.8 * epsilon;
     s.from_tilt = window.tilt;
     const double from_above = minimise(&unused, tail_distance, &s, most_tilt);
