@@ -242,7 +242,9 @@ static void each_optimizer_and_schedule_has_the_daemons_fields_and_defaults(void
 {
     (void)state;
     for (int type = 0; type < NN_OPTIMIZER_COUNT; type++)
-        expect_setting("optimizer", "Optimizer", json_pack("{ss}", "type", nn_optimizer_names[type]));
+        expect_setting(
+            "optimizer", "Optimizer",
+            json_pack("{ss s{si si}}", "type", nn_optimizer_names[type], "dp", "clip", 1, "noise", 1));
     for (int type = 0; type < NN_SCHEDULE_COUNT; type++) {
         json_t *schedule = json_pack("{ss}", "type", nn_schedule_names[type]);
         if (type == NN_SCHEDULE_STEPS)
