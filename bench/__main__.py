@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from bench import report
 from bench.measure import CORES, Figure
-from bench.parts import engine, memory, speed
+from bench.parts import accounting, engine, memory, speed
 
 PARTS: dict[str, Callable[[], Iterator[Figure]]] = {
     "nodes": engine.nodes,
@@ -15,6 +15,7 @@ PARTS: dict[str, Callable[[], Iterator[Figure]]] = {
     "pytorch": speed.pytorch,
     "darknet": speed.darknet,
     "dp": speed.dp,
+    "accounting": accounting.accounting,
     "json": engine.json_tensors,
     "memory": memory.memory,
     "sharing": speed.sharing,

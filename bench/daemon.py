@@ -57,18 +57,14 @@ def random_rows(job: Job) -> bytes:
     return len(header).to_bytes(8, "little") + header + data
 
 
-class Session:
-    """Runs a job under the default policy, on a connection of its own."""
+class Connection:
+    """One connection, with the admin token."""
 
-    def __init__(self, daemon: Daemon, job: Job) -> None:
+    def __init__(self, daemon: Daemon) -> None:
         self._connection = HTTPConnection(urlsplit((daemon.state / "endpoint").read_text().strip()).netloc)
         self._authorization = "Bearer " + (daemon.state / "admin.token").read_text().strip()
-        self._rows = random_rows(job)
-        created = self._post("/v1/sessions", json.dumps(job.spec()).encode(), "application/json")
-        self.id: str = json.loads(created)["id"]
-        self._route = f"/v1/sessions/{self.id}/{'step' if job.train else 'predict'}"
 
-    def _post(self, path: str, body: bytes, media_type: str) -> bytes:
+    def post(self, path: str, body: bytes, media_type: str) -> bytes:
         self._connection.request(
             "POST", path, body, {"Authorization": self._authorization, "Content-Type": media_type}
         )
@@ -78,8 +74,19 @@ class Session:
             raise SystemExit(f"POST {path}: {response.status} {reply.decode()}")
         return reply
 
+
+class Session:
+    """Runs a job under the default policy, on a connection of its own."""
+
+    def __init__(self, daemon: Daemon, job: Job) -> None:
+        self._connection = Connection(daemon)
+        self._rows = random_rows(job)
+        created = self._connection.post("/v1/sessions", json.dumps(job.spec()).encode(), "application/json")
+        self.id: str = json.loads(created)["id"]
+        self._route = f"/v1/sessions/{self.id}/{'step' if job.train else 'predict'}"
+
     def step(self) -> None:
-        self._post(self._route, self._rows, "application/x-safetensors")
+        self._connection.post(self._route, self._rows, "application/x-safetensors")
 
     def turn(self) -> float:
         return mean_seconds(self.step)

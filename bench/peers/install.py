@@ -49,7 +49,7 @@ def opacus_python() -> str:
     if not installed.exists():
         print(f"Installing Opacus into {folder}", flush=True)
         subprocess.check_call([torch_python(), "-m", "venv", "--clear", "--system-site-packages", folder])
-        subprocess.check_call([python, "-m", "pip", "install", "-q", "opacus"])
+        subprocess.check_call([python, "-m", "pip", "install", "-q", "opacus", "dp-accounting"])
         installed.touch()
     return python
 
