@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,7 @@ typedef struct {
     const char *value; /* what its value is called, or NULL for a switch */
     const char *help;
     int64_t min, max, fallback; /* it is numeric if `max` is not 0 */
+    double below;               /* if not 0, it takes any number between 0 and this */
 } option_info;
 
 // clang-format off
@@ -25,17 +27,31 @@ static const option_info options[OPT_COUNT] = {
     [OPT_CFG]        = {"cfg",        "FILE", .help = "a darknet network"},
     [OPT_RESUME]     = {"resume",     "FILE", .help = "a saved model whose run is to be finished; --epochs is then the total"},
     [OPT_DATA]       = {"data",       "FILE", .help = "the rows: CSV, TSV, .npy, safetensors, IDX, images, or darknet's .data"},
+    [OPT_DATASET]    = {"dataset",    "ID",   .help = "a dataset that is on the daemon"},
+    [OPT_ROWS]       = {"rows",       "N",    "the number of rows to train on", 1, INT64_C(1) << 40, 0},
     [OPT_LABELS]     = {"labels",     "FILE", .help = "each row's class or targets, if --data does not hold them"},
     [OPT_LABEL]      = {"label",      "COLUMN", .help = "the column of labels; for regression, several with commas between"},
     [OPT_REGRESSION] = {"regression", NULL,   .help = "the labels are numbers to fit, not classes"},
     [OPT_DECIMAL]    = {"decimal",    "MARK", .help = "a table's decimal mark, '.' or ',', where the file leaves it open"},
     [OPT_STANDARDIZE] = {"standardize", NULL, .help = "scale inputs by the training rows' mean and deviation"},
+    [OPT_CLASSES]    = {"classes",    "LIST", .help = "the classes' names in order, with commas between, or as a JSON list"},
+    [OPT_SHAPE]      = {"shape",      "LIST", .help = "a row's shape, such as 3,32,32, which images are fitted to"},
+    [OPT_PUBLISH]    = {"publish",    NULL,   .help = "show readers the classes, image size and scaling found in the rows"},
+    [OPT_TITLE]      = {"title",      "TEXT", .help = "the dataset's name in lists"},
+    [OPT_READERS]    = {"readers",    "LIST", .help = "keys that may train on it, each as ID or ID:EPSILON; or none"},
+    [OPT_KEEP_OPEN]  = {"keep-open",  NULL,   .help = "leave the dataset open for more rows"},
+    [OPT_AT]         = {"at",         "N",    "finish an append that began when the dataset had N rows", 0, INT64_C(1) << 40, 0},
     [OPT_HOLDOUT]    = {"holdout",    "SHARE", .help = "keep this share of the rows, such as 0.2, to score each epoch"},
     [OPT_PLOT]       = {"plot",       "FILE", .help = "draw the run's curves, as SVG"},
     [OPT_CSV]        = {"csv",        NULL,   .help = "print CSV, with a header"},
     [OPT_NAMES]      = {"names",      "FILE", .help = "darknet's .data file, for a model with no class names of its own"},
     [OPT_OUT]        = {"out",        "FILE", .help = "where the result goes; replaced whole or not at all"},
     [OPT_EPOCHS]     = {"epochs",     "N",    "passes over the data (default: 1)", 1, 1000000, 1},
+    [OPT_BATCH]      = {"batch",      "N",    "a job's rows in each step; with privacy, their expected number", 1, INT32_MAX, 0},
+    [OPT_EPSILON]    = {"epsilon",    "X",    "the privacy to spend; a smaller one hides more", .below = INFINITY},
+    [OPT_NOISE]      = {"noise",      "X",    "in place of --epsilon: the noise's deviation, as a multiple of the clip", .below = INFINITY},
+    [OPT_CLIP]       = {"clip",       "X",    "the longest that one row's gradient may be (default: 1)", .below = INFINITY},
+    [OPT_DELTA]      = {"delta",      "X",    "the delta of the guarantee (default: the dataset's, or 1e-5)", .below = 1},
     [OPT_SEED]       = {"seed",       "N",    "makes row order and a new network's weights repeatable",
                         0, (INT64_C(1) << 53) - 1, 0},
     [OPT_NO_SHUFFLE] = {"no-shuffle", NULL,   .help = "take rows in the file's order"},
@@ -57,6 +73,8 @@ static const option_info options[OPT_COUNT] = {
     [OPT_MAX_MEMORY]   = {"max-memory",   "SIZE", "bytes in each session; K, M and G are powers of 1024",
                           1, (INT64_C(1) << 53) - 1, 0},
     [OPT_MAX_RATE]     = {"max-rate",     "N",    "requests a second", 1, INT32_MAX, 0},
+    [OPT_MAX_DATASETS] = {"max-datasets", "N",    "datasets at one time", 1, INT32_MAX, 0},
+    [OPT_MAX_DATA]     = {"max-data",     "SIZE", "bytes in all its datasets", 1, (INT64_C(1) << 53) - 1, 0},
     [OPT_HEAD]       = {"head",       "HEAD", .help = "an earlier run's head, which the log must still hold"},
     [OPT_INFERENCE]  = {"inference",  NULL,   .help = "the plan for prediction, in place of that for training"},
     [OPT_DOT]        = {"dot",        "FILE", .help = "also write the graph, for Graphviz"},
@@ -76,8 +94,8 @@ static bool has(option_set set, int id)
 
 static option_set accepted(const command *cmd)
 {
-    return cmd->required | cmd->required_unless_in_place | cmd->one_of | cmd->optional | OPT(JSON) |
-           OPT(HELP);
+    return cmd->required | cmd->required_unless_in_place | cmd->one_of | cmd->also_one_of | cmd->optional |
+           OPT(JSON) | OPT(HELP);
 }
 
 /* Passes the unit at *end, if there is one. Gives -1 on overflow. */
@@ -114,6 +132,18 @@ static bool take_partition(arguments *args, const char *text)
            fail("--partition must be the first and last sealed layer, such as 4:10, not '%s'", text);
 }
 
+static bool take_real(arguments *args, int id, const char *text)
+{
+    const option_info *option = &options[id];
+    char *end;
+    double value = args->real[id] = strtod(text, &end);
+    if (!*end && value > 0 && value < option->below)
+        return true;
+    if (isinf(option->below))
+        return fail("--%s must be a number above 0, not '%s'", option->name, text);
+    return fail("--%s must be a number between 0 and %g, not '%s'", option->name, option->below, text);
+}
+
 static bool take_value(arguments *args, int id, const char *value)
 {
     const option_info *option = &options[id];
@@ -132,12 +162,14 @@ static bool take_value(arguments *args, int id, const char *value)
         return take_partition(args, value);
     if (id == OPT_DECIMAL && strcmp(value, ".") != 0 && strcmp(value, ",") != 0)
         return fail("--decimal must be '.' or ',', not '%s'", value);
+    if (option->below > 0)
+        return take_real(args, id, value);
     if (!option->max)
         return true;
     char *end;
     errno = 0;
     int64_t number = strtoll(args->text[id], &end, 10);
-    if (id == OPT_MAX_MEMORY)
+    if (id == OPT_MAX_MEMORY || id == OPT_MAX_DATA)
         number = scale_by_unit(number, &end);
     args->number[id] = number;
     if (errno || end == args->text[id] || *end || number < option->min || number > option->max)
@@ -159,15 +191,21 @@ static const char *spell(char *out, size_t size, option_set set, const char *sep
     return out;
 }
 
+static bool check_choice(const command *cmd, option_set choices, option_set given)
+{
+    char names[256];
+    return !choices || __builtin_popcountll(given & choices) == 1 ||
+           fail("%s needs exactly one of %s", cmd->name, spell(names, sizeof names, choices, " and "));
+}
+
 static bool check_presence(const arguments *args, const command *cmd)
 {
     char names[256];
     option_set given = 0;
     for (int id = 0; id < OPT_COUNT; id++)
         given |= (option_set)(args->text[id] != NULL) << id;
-    if (cmd->one_of && __builtin_popcountll(given & cmd->one_of) != 1)
-        return fail("%s needs exactly one of %s", cmd->name,
-                    spell(names, sizeof names, cmd->one_of, " and "));
+    if (!check_choice(cmd, cmd->one_of, given) || !check_choice(cmd, cmd->also_one_of, given))
+        return false;
     option_set missing =
         (cmd->required | (given & (OPT(SESSION) | OPT(RESUME)) ? 0 : cmd->required_unless_in_place)) & ~given;
     if (missing)
@@ -213,6 +251,24 @@ bool options_parse(arguments *args, const command *cmd, int argc, char **argv)
     return check_presence(args, cmd);
 }
 
+bool options_refuse(const arguments *args, option_set set, const char *reason)
+{
+    for (int id = 0; id < OPT_COUNT; id++)
+        if (has(set, id) && args->text[id])
+            return fail("--%s %s", options[id].name, reason);
+    return true;
+}
+
+json_t *option_integer(const arguments *args, option_id id)
+{
+    return args->text[id] ? json_integer(args->number[id]) : NULL;
+}
+
+json_t *option_real(const arguments *args, option_id id)
+{
+    return args->text[id] ? json_real(args->real[id]) : NULL;
+}
+
 json_t *read_spec(const char *text, const char *what, const char *name_field)
 {
     if (text[strspn(text, " \t\n")] == '{')
@@ -228,6 +284,8 @@ void options_print_help(const command *cmd)
         printf(" %s", cmd->operand);
     if (cmd->one_of)
         printf(" (%s)", spell(names, sizeof names, cmd->one_of, " | "));
+    if (cmd->also_one_of)
+        printf(" (%s)", spell(names, sizeof names, cmd->also_one_of, " | "));
     if (cmd->required)
         printf(" %s", spell(names, sizeof names, cmd->required, " "));
     printf(" [OPTIONS]\n\n%s.\n%s\nOptions:\n", cmd->summary, cmd->details ? cmd->details : "");

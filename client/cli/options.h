@@ -14,17 +14,31 @@ typedef enum {
     OPT_CFG,
     OPT_RESUME,
     OPT_DATA,
+    OPT_DATASET,
+    OPT_ROWS,
     OPT_LABELS,
     OPT_LABEL,
     OPT_REGRESSION,
     OPT_DECIMAL,
     OPT_STANDARDIZE,
+    OPT_CLASSES,
+    OPT_SHAPE,
+    OPT_PUBLISH,
+    OPT_TITLE,
+    OPT_READERS,
+    OPT_KEEP_OPEN,
+    OPT_AT,
     OPT_HOLDOUT,
     OPT_PLOT,
     OPT_CSV,
     OPT_NAMES,
     OPT_OUT,
     OPT_EPOCHS,
+    OPT_BATCH,
+    OPT_EPSILON,
+    OPT_NOISE,
+    OPT_CLIP,
+    OPT_DELTA,
     OPT_SEED,
     OPT_NO_SHUFFLE,
     OPT_WEIGHTS,
@@ -44,6 +58,8 @@ typedef enum {
     OPT_MAX_SESSIONS,
     OPT_MAX_MEMORY,
     OPT_MAX_RATE,
+    OPT_MAX_DATASETS,
+    OPT_MAX_DATA,
     OPT_HEAD,
     OPT_INFERENCE,
     OPT_DOT,
@@ -55,8 +71,11 @@ typedef enum {
 } option_id;
 
 typedef uint64_t option_set;
+_Static_assert(OPT_COUNT <= 64, "an option_set has a bit for each option");
 #define OPT(name) ((option_set)1 << OPT_##name)
 #define DAEMON_OPTIONS (OPT(URL) | OPT(STATE_DIR))
+#define READING_OPTIONS (OPT(LABELS) | OPT(LABEL) | OPT(REGRESSION) | OPT(DECIMAL))
+#define JOB_OPTIONS (OPT(BATCH) | OPT(EPSILON) | OPT(NOISE) | OPT(CLIP) | OPT(DELTA))
 #define CFG_OPTIONS (OPT(WEIGHTS) | OPT(PARTITION) | OPT(POLICY))
 
 enum { MAX_REPEATS = 64 };
@@ -64,6 +83,7 @@ enum { MAX_REPEATS = 64 };
 typedef struct {
     const char *text[OPT_COUNT]; /* NULL if not given; "" for a switch */
     int64_t number[OPT_COUNT];   /* of a numeric option, given or by default */
+    double real[OPT_COUNT];      /* of an option that takes fractions */
     double holdout;
     int64_t partition[2]; /* the first and last sealed layer */
     const char *operand;
@@ -74,7 +94,7 @@ typedef struct {
 typedef struct {
     const char *name;    /* one word, or two */
     const char *operand; /* what its one operand is called, or NULL for none */
-    option_set required, one_of, optional;
+    option_set required, one_of, also_one_of, optional;
     option_set required_unless_in_place; /* optional beside --session or --resume */
     bool (*run)(const arguments *args);  /* says why if it fails */
     const char *summary, *details, *example;
@@ -82,6 +102,11 @@ typedef struct {
 
 /* Reads what follows the command's name, which is argv[0]. Says what is wrong if it fails. */
 bool options_parse(arguments *args, const command *cmd, int argc, char **argv);
+/* Refuses the first of `set` that is given, with "--NAME" and then `reason`. */
+bool options_refuse(const arguments *args, option_set set, const char *reason);
+/* Each gives a new value, or NULL if the option is not given. */
+json_t *option_integer(const arguments *args, option_id id);
+json_t *option_real(const arguments *args, option_id id);
 void options_print_help(const command *cmd);
 /* A SPEC's value, for the caller to release: JSON, a file of it, or a name for the member `name_field`.
  * `what` names it in an error. Says why if it gives NULL. */

@@ -20,7 +20,7 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-progress progress_start(uint64_t steps, uint64_t steps_per_epoch, bool json)
+progress progress_start(uint64_t steps, double steps_per_epoch, bool json)
 {
     const char *terminal = getenv("TERM");
     bool can_redraw = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
@@ -29,12 +29,13 @@ progress progress_start(uint64_t steps, uint64_t steps_per_epoch, bool json)
                       .steps = steps,
                       .steps_per_epoch = steps_per_epoch,
                       .loss = NAN,
+                      .epsilon = NAN,
                       .started_at = now()};
 }
 
 static uint64_t epoch_of(const progress *meter, uint64_t step)
 {
-    return (step + meter->steps_per_epoch - 1) / meter->steps_per_epoch;
+    return step ? (uint64_t)((double)(step - 1) / meter->steps_per_epoch) + 1 : 0;
 }
 
 static double rows_per_second(const progress *meter)
@@ -49,11 +50,12 @@ static double seconds_left(const progress *meter)
 
 json_t *progress_to_json(const progress *meter, const char *event)
 {
-    return json_pack("{ss sI sI sI sI so? sf sf sf}", "event", event, "epoch",
+    return json_pack("{ss sI sI sI sI so? sf sf sf so*}", "event", event, "epoch",
                      (json_int_t)epoch_of(meter, meter->done), "done", (json_int_t)meter->done, "steps",
                      (json_int_t)meter->steps, "rows", (json_int_t)meter->rows, "loss",
                      json_real(meter->loss), "rows_per_second", rows_per_second(meter), "seconds",
-                     meter->seconds, "seconds_left", seconds_left(meter));
+                     meter->seconds, "seconds_left", seconds_left(meter), "epsilon_so_far",
+                     json_real(meter->epsilon));
 }
 
 /* " 42%  loss 0.3127  5400 rows/s  0:13 left" */
@@ -63,6 +65,8 @@ static void format_figures(char out[LINE_SIZE], const progress *meter)
     uint64_t left = (uint64_t)ceil(seconds_left(meter));
     if (!isnan(meter->loss))
         snprintf(loss, sizeof loss, "  loss %#.4g", meter->loss);
+    else if (!isnan(meter->epsilon))
+        snprintf(loss, sizeof loss, "  epsilon %#.3g", meter->epsilon);
     if (left >= 3600)
         snprintf(hours, sizeof hours, "%" PRIu64 ":", left / 3600);
     snprintf(out, LINE_SIZE, "%3d%%%s  %.0f rows/s  %s%0*d:%02d left",
@@ -107,24 +111,39 @@ static void show(const progress *meter)
         fprintf(stderr, "%s %s\n", epoch, figures);
 }
 
-void progress_advance(progress *meter, size_t rows, double loss)
+/* `before` is the count of steps at the last call. */
+static void show_if_due(progress *meter, uint64_t before)
 {
     double time = now();
-    meter->done++;
-    meter->rows += rows;
-    meter->seconds = time - meter->started_at;
-    if (isnan(meter->loss))
-        meter->loss = loss;
-    else if (!isnan(loss))
-        meter->loss += (loss - meter->loss) / (double)(meter->done < LOSS_WINDOW ? meter->done : LOSS_WINDOW);
-
     bool is_bar = meter->style == PROGRESS_BAR;
-    bool is_milestone = meter->done == 1 || meter->done == meter->steps ||
-                        (!is_bar && meter->done % meter->steps_per_epoch == 0);
+    bool ends_epoch = epoch_of(meter, meter->done + 1) > epoch_of(meter, before + 1);
+    bool is_milestone = before == 0 || meter->done == meter->steps || (!is_bar && ends_epoch);
+    meter->seconds = time - meter->started_at;
     if (is_milestone || time - meter->shown_at >= (is_bar ? bar_seconds : line_seconds)) {
         meter->shown_at = time;
         show(meter);
     }
+}
+
+void progress_advance(progress *meter, size_t rows, double loss)
+{
+    meter->done++;
+    meter->rows += rows;
+    if (isnan(meter->loss))
+        meter->loss = loss;
+    else if (!isnan(loss))
+        meter->loss += (loss - meter->loss) / (double)(meter->done < LOSS_WINDOW ? meter->done : LOSS_WINDOW);
+    show_if_due(meter, meter->done - 1);
+}
+
+void progress_reach(progress *meter, uint64_t done, uint64_t rows, double epsilon)
+{
+    uint64_t before = meter->done;
+    meter->done = done < meter->steps ? done : meter->steps;
+    meter->rows = rows;
+    meter->epsilon = epsilon;
+    if (meter->done && meter->done != before)
+        show_if_due(meter, before);
 }
 
 void progress_finish(void)

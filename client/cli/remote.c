@@ -76,6 +76,19 @@ bool remote_show(const arguments *args, sealnet_status (*route)(sealnet_client *
     return ok;
 }
 
+bool remote_show_item(const arguments *args, const char *id,
+                      sealnet_status (*route)(sealnet_client *, const char *, sealnet_reply **),
+                      void (*print_for_people)(json_t *))
+{
+    remote daemon;
+    sealnet_reply *reply;
+    bool ok = remote_connect(&daemon, args) && remote_ok(&daemon, route(daemon.client, id, &reply), id);
+    if (ok)
+        print_result(args->text[OPT_JSON], remote_take_fields(reply), print_for_people);
+    remote_close(&daemon);
+    return ok;
+}
+
 bool remote_describe(remote *daemon)
 {
     sealnet_reply *reply;

@@ -30,6 +30,11 @@ bool remote_ask(const arguments *args, const char *id, remote_call *call, void (
 bool remote_show(const arguments *args, sealnet_status (*route)(sealnet_client *, sealnet_reply **),
                  void (*print_for_people)(json_t *));
 
+/* The same for a route of one dataset or job. */
+bool remote_show_item(const arguments *args, const char *id,
+                      sealnet_status (*route)(sealnet_client *, const char *, sealnet_reply **),
+                      void (*print_for_people)(json_t *));
+
 /* Each gives the connection its session. */
 bool remote_create(remote *daemon, const network_file *file);
 /* The same, but it stays `building`, with no description or warnings. `reply` may be NULL. */

@@ -151,6 +151,12 @@ void print_list(json_t *object)
     }
 }
 
+void print_id(json_t *object)
+{
+    print_value(json_object_get(object, "id"));
+    putchar('\n');
+}
+
 void print_result(bool as_json, json_t *object, void (*print_for_people)(json_t *))
 {
     if (as_json)

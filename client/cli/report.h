@@ -27,6 +27,8 @@ char *dump_json(json_t *value);
 void print_fields(json_t *object);
 /* Prints the list that is an object's first field: for each item its id, and then the rest. */
 void print_list(json_t *object);
+/* Prints only the `id`, for a shell to capture. */
+void print_id(json_t *object);
 /* Prints an object in one of two ways, and releases it. */
 void print_result(bool as_json, json_t *object, void (*print_for_people)(json_t *));
 /* False, with a note, if any result since the last call could not be written. */

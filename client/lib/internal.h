@@ -34,6 +34,7 @@ struct sealnet_client {
     sn_error error;
     char request_id[SN_MAX_REQUEST_ID]; /* of the refusal in `error`, or "" */
     sn_miss miss;                       /* of the latest attempt */
+    bool may_have_run;                  /* an earlier attempt of the latest call may have been served */
 };
 
 struct sealnet_request {

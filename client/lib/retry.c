@@ -84,6 +84,7 @@ sealnet_status sn_transact(sealnet_client *client, const sn_exchange *exchange, 
     if ((status = sn_setting_number(client, &retries, SEALNET_OPT_RETRIES, "SEALNET_RETRIES")) ||
         (status = sn_setting_number(client, &wait_left, SEALNET_OPT_RETRY_WAIT_MS, "SEALNET_RETRY_WAIT_MS")))
         return status;
+    client->may_have_run = false;
     for (int64_t backoff = FIRST_PAUSE_MS;;
          backoff = 2 * backoff < LONGEST_PAUSE_MS ? 2 * backoff : LONGEST_PAUSE_MS) {
         status = attempt(client, exchange, &answer);
@@ -93,6 +94,7 @@ sealnet_status sn_transact(sealnet_client *client, const sn_exchange *exchange, 
         if (pause > wait_left || !pause_for(pause))
             break;
         wait_left -= pause;
+        client->may_have_run |= client->miss == SN_MISS_LOST || status == SEALNET_UNAVAILABLE;
         sealnet_reply_free(answer);
     }
     if (out)

@@ -99,18 +99,32 @@ static sn_exchange json_body(const char *json)
     return (sn_exchange){.content_type = SEALNET_JSON, .bytes = sn_text_bytes(json ? json : "{}")};
 }
 
-/* The daemon then refuses to apply an update twice. */
-static bool expects_step(const json_t *fields)
+/* Whether the fields make the daemon refuse to apply this command twice. */
+static bool is_guarded(sn_command command, const json_t *fields)
 {
-    return json_is_number(json_object_get(fields, "expect_step"));
+    if (command == SN_CMD_JOB_CREATE)
+        return json_is_string(json_object_get(fields, "key"));
+    if (command == SN_CMD_DATASET_APPEND)
+        return json_is_number(json_object_get(fields, "expect_rows"));
+    return (command == SN_CMD_STEP || command == SN_CMD_UPDATE) &&
+           json_is_number(json_object_get(fields, "expect_step"));
 }
 
-static sealnet_status send_request(sealnet_session *session, sn_command command,
-                                   const sealnet_request *request, sealnet_reply **reply)
+static sealnet_status send_guarded_json(sealnet_session *session, sn_command command, const char *json,
+                                        sealnet_reply **reply)
 {
-    if (!begin(session ? session->client : NULL, reply) || !session)
+    sn_exchange exchange = json_body(json);
+    json_t *fields = json ? json_loads(json, 0, NULL) : NULL;
+    exchange.is_repeatable = is_guarded(command, fields);
+    json_decref(fields);
+    return run_on_session(session, command, exchange, reply);
+}
+
+static sealnet_status send_tensors(sealnet_client *client, const char *id, const char *item,
+                                   sn_command command, const sealnet_request *request, sealnet_reply **reply)
+{
+    if (!begin(client, reply))
         return SEALNET_BAD_ARGUMENT;
-    sealnet_client *client = session->client;
     if (!request)
         return sn_client_fail_argument(client, "request", "the request is NULL");
 
@@ -126,12 +140,32 @@ static sealnet_status send_request(sealnet_session *session, sn_command command,
                                 .bytes = sn_buffer_bytes(&header),
                                 .tensors = request->body.tensors,
                                 .tensor_count = request->body.tensor_count,
-                                .is_repeatable =
-                                    command == SN_CMD_STEP && expects_step(request->body.fields)};
-        status = run_on_session(session, command, exchange, reply);
+                                .item = item,
+                                .is_repeatable = is_guarded(command, request->body.fields)};
+        status = run_command(client, id, command, exchange, reply);
     }
     sn_buffer_free(&header);
     return status;
+}
+
+static sealnet_status send_request(sealnet_session *session, sn_command command,
+                                   const sealnet_request *request, sealnet_reply **reply)
+{
+    return send_tensors(session ? session->client : NULL, sealnet_session_id(session), NULL, command, request,
+                        reply);
+}
+
+static sealnet_status run_on_item(sealnet_client *client, const char *id, sn_command command,
+                                  sn_exchange exchange, sealnet_reply **reply)
+{
+    exchange.item = id ? id : "";
+    return run_command(client, "", command, exchange, reply);
+}
+
+static sn_exchange repeatable(sn_exchange exchange)
+{
+    exchange.is_repeatable = true;
+    return exchange;
 }
 
 sealnet_status sealnet_health(sealnet_client *client)
@@ -302,11 +336,7 @@ sealnet_status sealnet_input_grad(sealnet_session *session, sealnet_reply **repl
 
 sealnet_status sealnet_update(sealnet_session *session, const char *json, sealnet_reply **reply)
 {
-    sn_exchange exchange = json_body(json);
-    json_t *fields = json ? json_loads(json, 0, NULL) : NULL;
-    exchange.is_repeatable = expects_step(fields);
-    json_decref(fields);
-    return run_on_session(session, SN_CMD_UPDATE, exchange, reply);
+    return send_guarded_json(session, SN_CMD_UPDATE, json, reply);
 }
 
 sealnet_status sealnet_loss(sealnet_session *session, sealnet_reply **reply)
@@ -356,6 +386,98 @@ sealnet_status sealnet_token_revoke(sealnet_session *session, const char *id)
     return run_on_session(session, SN_CMD_TOKEN_REVOKE, (sn_exchange){.item = id ? id : ""}, NULL);
 }
 
+sealnet_status sealnet_dataset_create(sealnet_client *client, const char *json, sealnet_reply **reply)
+{
+    return run_command(client, "", SN_CMD_DATASET_CREATE, json_body(json), reply);
+}
+
+sealnet_status sealnet_datasets(sealnet_client *client, sealnet_reply **reply)
+{
+    return run_command(client, "", SN_CMD_DATASET_LIST, no_body, reply);
+}
+
+sealnet_status sealnet_dataset_describe(sealnet_client *client, const char *id, sealnet_reply **reply)
+{
+    return run_on_item(client, id, SN_CMD_DATASET_SHOW, no_body, reply);
+}
+
+/* The second copy of an append was refused. That is success if the first one's rows are there. */
+static sealnet_status confirm_append(sealnet_client *client, const char *id, const sn_body *sent,
+                                     sealnet_reply **reply)
+{
+    const sn_tensor *input = sn_body_find(sent, "input");
+    double before = json_number_value(json_object_get(sent->fields, "expect_rows"));
+    sn_error refusal = client->error;
+    sealnet_reply *dataset;
+    sealnet_status status = sealnet_dataset_describe(client, id, &dataset);
+    if (status == SEALNET_OK && (!input || !input->rank ||
+                                 sealnet_reply_number(dataset, "rows") != before + (double)input->shape[0])) {
+        client->error = refusal;
+        status = SEALNET_CONFLICT;
+    }
+    if (status == SEALNET_OK && reply)
+        *reply = dataset;
+    else
+        sealnet_reply_free(dataset);
+    return status;
+}
+
+sealnet_status sealnet_dataset_append(sealnet_client *client, const char *id, const sealnet_request *request,
+                                      sealnet_reply **reply)
+{
+    sealnet_status status = send_tensors(client, "", id ? id : "", SN_CMD_DATASET_APPEND, request, reply);
+    if (status == SEALNET_CONFLICT && client->may_have_run &&
+        strcmp(client->error.code, "row_count_mismatch") == 0)
+        return confirm_append(client, id, &request->body, reply);
+    return status;
+}
+
+sealnet_status sealnet_dataset_close(sealnet_client *client, const char *id, sealnet_reply **reply)
+{
+    return run_on_item(client, id, SN_CMD_DATASET_CLOSE, repeatable(json_body(NULL)), reply);
+}
+
+sealnet_status sealnet_dataset_set_readers(sealnet_client *client, const char *id, const char *json,
+                                           sealnet_reply **reply)
+{
+    return run_on_item(client, id, SN_CMD_DATASET_READERS, repeatable(json_body(json)), reply);
+}
+
+sealnet_status sealnet_dataset_jobs(sealnet_client *client, const char *id, sealnet_reply **reply)
+{
+    return run_on_item(client, id, SN_CMD_DATASET_JOBS, no_body, reply);
+}
+
+sealnet_status sealnet_dataset_delete(sealnet_client *client, const char *id)
+{
+    return run_on_item(client, id, SN_CMD_DATASET_DELETE, no_body, NULL);
+}
+
+sealnet_status sealnet_job_start(sealnet_session *session, const char *json, sealnet_reply **reply)
+{
+    return send_guarded_json(session, SN_CMD_JOB_CREATE, json, reply);
+}
+
+sealnet_status sealnet_jobs(sealnet_client *client, sealnet_reply **reply)
+{
+    return run_command(client, "", SN_CMD_JOB_LIST, no_body, reply);
+}
+
+sealnet_status sealnet_job_describe(sealnet_client *client, const char *id, sealnet_reply **reply)
+{
+    return run_on_item(client, id, SN_CMD_JOB_SHOW, no_body, reply);
+}
+
+sealnet_status sealnet_job_cancel(sealnet_client *client, const char *id, sealnet_reply **reply)
+{
+    return run_on_item(client, id, SN_CMD_JOB_CANCEL, repeatable(no_body), reply);
+}
+
+sealnet_status sealnet_privacy(sealnet_client *client, const char *json, sealnet_reply **reply)
+{
+    return run_command(client, "", SN_CMD_PRIVACY, repeatable(json_body(json)), reply);
+}
+
 sealnet_status sealnet_key_create(sealnet_client *client, const char *json, sealnet_reply **reply)
 {
     return run_command(client, "", SN_CMD_KEY_CREATE, json_body(json), reply);
@@ -368,7 +490,7 @@ sealnet_status sealnet_keys(sealnet_client *client, sealnet_reply **reply)
 
 sealnet_status sealnet_key_revoke(sealnet_client *client, const char *id)
 {
-    return run_command(client, "", SN_CMD_KEY_REVOKE, (sn_exchange){.item = id ? id : ""}, NULL);
+    return run_on_item(client, id, SN_CMD_KEY_REVOKE, no_body, NULL);
 }
 
 sealnet_status sealnet_audit(sealnet_client *client, uint64_t seq, sealnet_reply **reply)

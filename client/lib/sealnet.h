@@ -238,6 +238,46 @@ SEALNET_API sealnet_status sealnet_tokens(sealnet_session *session, sealnet_repl
 /* DELETE S/tokens/{id} */
 SEALNET_API sealnet_status sealnet_token_revoke(sealnet_session *session, const char *id);
 
+/* ---- Datasets, jobs and privacy ----
+ * D is /v1/datasets/{id}. */
+
+/* POST /v1/datasets, with {"name", "budget", "readers", "about"}. The reply holds its `id`. */
+SEALNET_API sealnet_status sealnet_dataset_create(sealnet_client *client, const char *json,
+                                                  sealnet_reply **reply);
+/* GET /v1/datasets */
+SEALNET_API sealnet_status sealnet_datasets(sealnet_client *client, sealnet_reply **reply);
+/* GET D */
+SEALNET_API sealnet_status sealnet_dataset_describe(sealnet_client *client, const char *id,
+                                                    sealnet_reply **reply);
+/* POST D/rows. With the field `expect_rows` it outlasts a lost reply, and adds the rows just once. */
+SEALNET_API sealnet_status sealnet_dataset_append(sealnet_client *client, const char *id,
+                                                  const sealnet_request *request, sealnet_reply **reply);
+/* POST D/close */
+SEALNET_API sealnet_status sealnet_dataset_close(sealnet_client *client, const char *id,
+                                                 sealnet_reply **reply);
+/* PUT D/readers, with {"readers"} */
+SEALNET_API sealnet_status sealnet_dataset_set_readers(sealnet_client *client, const char *id,
+                                                       const char *json, sealnet_reply **reply);
+/* GET D/jobs */
+SEALNET_API sealnet_status sealnet_dataset_jobs(sealnet_client *client, const char *id,
+                                                sealnet_reply **reply);
+/* DELETE D, which also cancels its jobs */
+SEALNET_API sealnet_status sealnet_dataset_delete(sealnet_client *client, const char *id);
+
+/* POST S/jobs. The reply holds its `id`. With a `key` it outlasts a lost reply, and is charged just once. */
+SEALNET_API sealnet_status sealnet_job_start(sealnet_session *session, const char *json,
+                                             sealnet_reply **reply);
+/* GET /v1/jobs */
+SEALNET_API sealnet_status sealnet_jobs(sealnet_client *client, sealnet_reply **reply);
+/* GET /v1/jobs/{id} */
+SEALNET_API sealnet_status sealnet_job_describe(sealnet_client *client, const char *id,
+                                                sealnet_reply **reply);
+/* DELETE /v1/jobs/{id}. The session keeps the steps so far, and no epsilon is given back. */
+SEALNET_API sealnet_status sealnet_job_cancel(sealnet_client *client, const char *id, sealnet_reply **reply);
+
+/* POST /v1/privacy, with {"sample_rate", "steps", "delta"} and "noise" or "epsilon". It spends nothing. */
+SEALNET_API sealnet_status sealnet_privacy(sealnet_client *client, const char *json, sealnet_reply **reply);
+
 /* ---- Routes for the admin ---- */
 
 /* POST /v1/keys, with {"name", "quota"}. Only this reply ever holds the `token`. */

@@ -50,17 +50,13 @@ static bool revoke(const arguments *args)
     return ok;
 }
 
-static json_t *number_if_given(const arguments *args, option_id id)
-{
-    return args->text[id] ? json_integer(args->number[id]) : NULL;
-}
-
 static sealnet_status create_key(const remote *daemon, const arguments *args, sealnet_reply **reply)
 {
-    char *body = dump_json(json_pack("{ss s{so* so* so*}}", "name", args->operand, "quota", "sessions",
-                                     number_if_given(args, OPT_MAX_SESSIONS), "memory",
-                                     number_if_given(args, OPT_MAX_MEMORY), "rate",
-                                     number_if_given(args, OPT_MAX_RATE)));
+    json_t *quota = json_pack(
+        "{so* so* so* so* so*}", "sessions", option_integer(args, OPT_MAX_SESSIONS), "memory",
+        option_integer(args, OPT_MAX_MEMORY), "rate", option_integer(args, OPT_MAX_RATE), "datasets",
+        option_integer(args, OPT_MAX_DATASETS), "dataset_bytes", option_integer(args, OPT_MAX_DATA));
+    char *body = dump_json(json_pack("{ss so}", "name", args->operand, "quota", quota));
     sealnet_status status = sealnet_key_create(daemon->client, body, reply);
     free(body);
     return status;
@@ -119,7 +115,8 @@ const command keys_list_command = {
 const command keys_create_command = {
     .name = "keys create",
     .operand = "NAME",
-    .optional = OPT(MAX_SESSIONS) | OPT(MAX_MEMORY) | OPT(MAX_RATE) | DAEMON_OPTIONS,
+    .optional = OPT(MAX_SESSIONS) | OPT(MAX_MEMORY) | OPT(MAX_RATE) | OPT(MAX_DATASETS) | OPT(MAX_DATA) |
+                DAEMON_OPTIONS,
     .run = run_create_key,
     .summary = "Make a tenant's API key, with a quota",
     .example = "clinic --max-sessions 4 --max-memory 512M --max-rate 100",

@@ -46,11 +46,6 @@ static bool show_session(const arguments *args)
     return ok;
 }
 
-static void print_id(json_t *fields)
-{
-    puts(json_string_value(json_object_get(fields, "id")));
-}
-
 static bool load_session(const arguments *args)
 {
     remote daemon = {0};

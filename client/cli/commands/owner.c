@@ -4,6 +4,7 @@
 #include "client/cli/interrupt.h"
 #include "client/cli/owner/model_check.h"
 #include "client/cli/owner/model_file.h"
+#include "client/cli/owner/statement.h"
 #include "client/cli/report.h"
 
 static bool show_key(const arguments *args, bool (*get)(owner_key *, const char *), const char *path)
@@ -70,7 +71,9 @@ static bool verify(const arguments *args)
     model_file file = {0};
     bool ok = open_operand(&file, args) && (*file.signer || fail("%s is not signed", file.path));
     if (ok)
-        print_result(args->text[OPT_JSON], json_pack("{ss}", "signer", file.signer), print_fields);
+        print_result(args->text[OPT_JSON],
+                     json_pack("{ss so?}", "signer", file.signer, "privacy", statement_of(&file)),
+                     statement_print_with_fields);
     if (ok && !args->text[OPT_SIGNER])
         note("the signature is good, but anyone can sign; name whom you expect with --signer");
     model_file_free(&file);
@@ -109,6 +112,8 @@ static json_t *describe(const model_file *file)
         json_object_set_new(facts, shown[i],
                             json_deep_copy(json_object_get(file->content.manifest, shown[i])));
     json_object_del(json_object_get(facts, "network"), "seed"); /* it gives the initial weights */
+    json_t *statement = statement_of(file);
+    json_object_set_new(facts, "privacy", statement ? statement : json_null());
     describe_tensors(facts, &file->content.body);
     return facts;
 }
@@ -118,7 +123,7 @@ static bool inspect(const arguments *args)
     model_file file = {0};
     bool ok = open_operand(&file, args);
     if (ok)
-        print_result(args->text[OPT_JSON], describe(&file), print_fields);
+        print_result(args->text[OPT_JSON], describe(&file), statement_print_with_fields);
     model_file_free(&file);
     return ok;
 }
@@ -163,5 +168,6 @@ const command verify_command = {
     .optional = OPT(OWNER) | OPT(SIGNER),
     .run = verify,
     .summary = "Check a model file's signature, and exit with 0 only if it is good",
+    .details = "It also prints the privacy that the signer says was spent on the model.\n",
     .example = "lenet.age --signer sealnetsigner1...",
 };

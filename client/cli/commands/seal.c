@@ -114,6 +114,19 @@ static bool renew_secrets(sealing *job)
     return json_object_set_new(job->manifest, "lineage", json_string(lineage)) == 0 || fail_memory();
 }
 
+/* A daemon's statement of privacy spent is about the weights as it sealed them. Whoever can seal could have
+ * changed them, so it gives way to the mark of training that no daemon vouches for. */
+static bool drop_statement(sealing *job)
+{
+    if (json_array_size(json_object_get(json_object_get(job->manifest, "privacy"), "jobs")))
+        note("the statement of privacy spent is left out, since only its signer can vouch for it; keep %s to "
+             "show it",
+             job->source.path);
+    return json_object_set_new(job->manifest, "privacy",
+                               json_pack("{s[] sb}", "jobs", "other_training", true)) == 0 ||
+           fail_memory();
+}
+
 static bool check_model(const sealing *job)
 {
     sn_error error;
@@ -205,9 +218,9 @@ static bool seal(const arguments *args)
     bool ok = true;
     for (size_t i = 0; ok && i < args->repeat_count; i++)
         ok = add_recipient(&job, args->repeats[i]);
-    ok = ok && read_source(&job) && restart_training(&job) && renew_secrets(&job) && check_model(&job) &&
-         settle_policy(&job) && output_check(given[OPT_OUT], inputs, sizeof inputs / sizeof *inputs) &&
-         write_sealed(&job);
+    ok = ok && read_source(&job) && restart_training(&job) && renew_secrets(&job) && drop_statement(&job) &&
+         check_model(&job) && settle_policy(&job) &&
+         output_check(given[OPT_OUT], inputs, sizeof inputs / sizeof *inputs) && write_sealed(&job);
     json_decref(job.manifest);
     network_file_free(&job.network);
     model_file_free(&job.source);

@@ -8,7 +8,7 @@
 #include "client/cli/report.h"
 
 /* A newer record may ask for a treatment of the rows that this program would silently leave out. */
-static bool check_record(const json_t *record)
+bool dataset_check_record(const json_t *record)
 {
     json_int_t format = json_integer_value(json_object_get(record, "format"));
     return format <= RECORD_FORMAT || fail("the model describes its data in format %" JSON_INTEGER_FORMAT
@@ -103,7 +103,7 @@ bool dataset_open(dataset *data, const arguments *args, data_purpose purpose, co
     *data = (dataset){0};
     if (given[OPT_DECIMAL])
         options.decimal_mark = *given[OPT_DECIMAL];
-    return check_record(record) && open_inputs(&data->inputs, given[OPT_DATA], purpose, &options) &&
+    return dataset_check_record(record) && open_inputs(&data->inputs, given[OPT_DATA], purpose, &options) &&
            (purpose == DATA_TO_PREDICT || find_answers(data, given[OPT_LABELS], options)) &&
            use_every_row(data);
 }
@@ -136,7 +136,7 @@ static bool check_labels(const table *answers, size_t outputs)
     if (json_array_size(answers->classes) > outputs)
         return fail("%s has %zu classes, but the network has only %zu outputs", answers->path,
                     json_array_size(answers->classes), outputs);
-    for (size_t row = 0; row < answers->rows; row++)
+    for (size_t row = 0; answers->labels && row < answers->rows; row++)
         if ((size_t)answers->labels[row] >= outputs)
             return fail("%s: row %zu has the label %d, but the network has only classes 0 to %zu",
                         answers->path, row, answers->labels[row], outputs - 1);
@@ -197,4 +197,14 @@ row_shape shape_from_json(const json_t *sizes)
         shape.sizes[shape.rank] = size;
     }
     return shape;
+}
+
+json_t *shape_to_input(const row_shape *shape)
+{
+    const size_t *sizes = shape->sizes;
+    if (shape->rank == 2)
+        return json_pack("[iII]", 1, (json_int_t)sizes[0], (json_int_t)sizes[1]);
+    if (shape->rank == 3)
+        return json_pack("[III]", (json_int_t)sizes[0], (json_int_t)sizes[1], (json_int_t)sizes[2]);
+    return json_pack("[I]", (json_int_t)shape_count(shape));
 }

@@ -34,6 +34,8 @@ typedef struct {
  * how its data is read. Close it in any case. */
 bool dataset_open(dataset *data, const arguments *args, data_purpose purpose, const json_t *first,
                   const json_t *last);
+/* Refuses a record, a network's `data`, of a newer format. */
+bool dataset_check_record(const json_t *record);
 /* Moves rows from `used` to `held_out`. Which ones depends on the share and the number of rows alone. */
 bool dataset_hold_out(dataset *data, double share);
 /* Refuses rows or answers that the model cannot take. Borrows `record`, the network's `data`. */
@@ -46,5 +48,7 @@ void dataset_close(dataset *data);
 void row_list_shuffle(size_t *out, const row_list *list, uint64_t seed, uint64_t epoch);
 /* Of rank 0 if `sizes` is not a list. */
 row_shape shape_from_json(const json_t *sizes);
+/* The `input` of a network that takes such rows, as a new value. */
+json_t *shape_to_input(const row_shape *shape);
 
 #endif

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/cli/data/scaling.h"
 #include "client/cli/report.h"
@@ -41,6 +42,23 @@ batch batch_slice(const batch *whole, size_t first, size_t rows)
                    .inputs = whole->inputs + first * table_row_bytes(&data->inputs),
                    .labels = whole->labels ? whole->labels + first : NULL,
                    .truth = whole->truth ? whole->truth + first * data->form.outputs : NULL};
+}
+
+void batch_put_inputs(sealnet_request *request, const batch *rows)
+{
+    const row_shape *input = &rows->data->form.input;
+    size_t shape[1 + TABLE_MAX_RANK] = {rows->rows};
+    memcpy(shape + 1, input->sizes, sizeof input->sizes);
+    sealnet_request_tensor(request, "input", rows->data->inputs.dtype, 1 + input->rank, shape, rows->inputs);
+}
+
+void batch_put_answers(sealnet_request *request, const batch *rows)
+{
+    if (rows->labels)
+        sealnet_request_labels(request, rows->labels, rows->rows);
+    if (rows->truth)
+        sealnet_request_tensor(request, "truth", SEALNET_F32, 2,
+                               (size_t[]){rows->rows, rows->data->form.outputs}, rows->truth);
 }
 
 static bool read_row(batch out, size_t row)

@@ -37,5 +37,8 @@ void feeder_stop(feeder *self);
 
 /* Up to `rows` rows from `first` on, in the same memory. */
 batch batch_slice(const batch *whole, size_t first, size_t rows);
+/* Each lends the request a part of the batch: `input`, and any `labels` or `truth`. */
+void batch_put_inputs(sealnet_request *request, const batch *rows);
+void batch_put_answers(sealnet_request *request, const batch *rows);
 
 #endif

@@ -37,19 +37,12 @@ static sealnet_request *pass_on(sealnet_reply *reply, const char *from, const ch
 /* A part's input, and for the last one any labels or targets. */
 static sealnet_request *request_for(const chain *model, int part, const batch *rows, sealnet_reply *before)
 {
-    const model_form *form = &rows->data->form;
     sealnet_request *request =
         before ? pass_on(before, "scores", "input", rows->rows) : sealnet_request_new();
-    size_t shape[1 + TABLE_MAX_RANK] = {rows->rows};
-    memcpy(shape + 1, form->input.sizes, sizeof form->input.sizes);
     if (!before)
-        sealnet_request_tensor(request, "input", rows->data->inputs.dtype, 1 + form->input.rank, shape,
-                               rows->inputs);
-    if (part == model->last && rows->labels)
-        sealnet_request_labels(request, rows->labels, rows->rows);
-    if (part == model->last && rows->truth)
-        sealnet_request_tensor(request, "truth", SEALNET_F32, 2, (size_t[]){rows->rows, form->outputs},
-                               rows->truth);
+        batch_put_inputs(request, rows);
+    if (part == model->last)
+        batch_put_answers(request, rows);
     return request;
 }
 

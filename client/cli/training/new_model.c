@@ -31,6 +31,8 @@ static json_t *describe_run(const training *run, uint64_t steps)
 static bool fill_record(const training *run, json_t *record, uint64_t steps)
 {
     const dataset *data = &run->data;
+    if (run->resident)
+        return merge(record, data->inputs.record) && set(record, "format", json_integer(RECORD_FORMAT));
     if (data->answers->target_count) {
         json_t *scaling = scaling_of_targets(data);
         if (!scaling || !set(record, "target_scaling", scaling))
@@ -38,6 +40,16 @@ static bool fill_record(const training *run, json_t *record, uint64_t steps)
     }
     return merge(record, data->inputs.record) && merge(record, data->labels_file.record) &&
            set(record, "format", json_integer(RECORD_FORMAT)) && set(record, "run", describe_run(run, steps));
+}
+
+/* A network's own scaling wins over that which a dataset publishes. */
+static bool add_published_scaling(const training *run, json_t *network)
+{
+    const json_t *about = json_object_get(run->resident, "about");
+    json_t *mean = json_object_get(about, "mean"), *deviation = json_object_get(about, "std");
+    if (!mean || !deviation || json_object_get(network, "mean") || json_object_get(network, "std"))
+        return true;
+    return set(network, "mean", json_incref(mean)) && set(network, "std", json_incref(deviation));
 }
 
 /* Rows that do not fit the input are left for dataset_bind to refuse. */
@@ -60,16 +72,6 @@ static bool add_classes(const training *run, json_t *network)
     return !classes || set(network, "classes", json_incref(classes));
 }
 
-static json_t *input_for(const row_shape *shape)
-{
-    const size_t *sizes = shape->sizes;
-    if (shape->rank == 2)
-        return json_pack("[iII]", 1, (json_int_t)sizes[0], (json_int_t)sizes[1]);
-    if (shape->rank == 3)
-        return json_pack("[III]", (json_int_t)sizes[0], (json_int_t)sizes[1], (json_int_t)sizes[2]);
-    return json_pack("[I]", (json_int_t)shape_count(shape));
-}
-
 /* Takes `value`. */
 static bool set_default(json_t *object, const char *name, json_t *value)
 {
@@ -88,8 +90,9 @@ bool training_complete_network(training *run)
     bool ok =
         (!schedule || set_default(schedule, "steps", json_integer((json_int_t)steps))) &&
         (!run->args->text[OPT_SEED] || set(network, "seed", json_integer(run->args->number[OPT_SEED]))) &&
-        set_default(network, "input", input_for(&run->data.inputs.shape)) &&
+        set_default(network, "input", shape_to_input(&run->data.inputs.shape)) &&
         set_default(network, "data", json_object()) && add_classes(run, network) &&
+        add_published_scaling(run, network) &&
         add_standardisation(run, network, json_object_get(network, "input"));
     json_t *record = json_object_get(network, "data");
     return ok && (!json_is_object(record) || fill_record(run, record, steps));

@@ -6,10 +6,13 @@
 #include "client/cli/files.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/report.h"
+#include "client/cli/resident/resident.h"
 #include "client/cli/training/training.h"
 
 uint64_t training_length(const training *run, size_t batch_rows)
 {
+    if (run->resident)
+        return resident_steps(run->args, run->data.inputs.rows, training_job_batch(run, batch_rows));
     if (!run->args->text[OPT_EPOCHS] && run->model.cfg_max_batches)
         return run->model.cfg_max_batches;
     return run->args->number[OPT_EPOCHS] * batches_in(run->data.used.count, batch_rows);
@@ -75,13 +78,19 @@ static bool explain_refusal(const training *run)
     return false;
 }
 
+static bool open_data_for(training *run, const json_t *network)
+{
+    return run->resident ? resident_check_network(&run->data, network)
+                         : dataset_open(&run->data, run->args, DATA_TO_TRAIN, network, network) &&
+                               choose_rows(run, network, NULL);
+}
+
 static bool start_from_network(training *run)
 {
     network_file *file = &run->file;
     json_t *policy = NULL;
-    if (!network_file_read(file, run->args->text[OPT_NETWORK]) ||
-        !dataset_open(&run->data, run->args, DATA_TO_TRAIN, file->network, file->network) ||
-        !choose_rows(run, file->network, NULL) || !training_complete_network(run) ||
+    if (!network_file_read(file, run->args->text[OPT_NETWORK]) || !open_data_for(run, file->network) ||
+        !training_complete_network(run) ||
         !choose_policy(run, &policy, json_object_get(file->body, "policy")))
         return false;
     if (policy && json_object_set_new(file->body, "policy", policy) != 0)
@@ -157,8 +166,13 @@ static bool start_from_existing(training *run)
     const chain *model = &run->model;
     if (run->args->text[OPT_STANDARDIZE])
         return fail("--standardize is for a new network; %s keeps the scaling that it has", source_name(run));
-    if (!(run->source ? open_file(run) : open_session(run)) ||
-        !chain_open_data(model, &run->data, run->args, DATA_TO_TRAIN))
+    if (!(run->source ? open_file(run) : open_session(run)))
+        return false;
+    if (run->resident)
+        return (model->first == model->last ||
+                fail("%s is a split model, but a job trains one session", run->source)) &&
+               resident_check_model(&run->data, chain_field(model, PART_SEALED, "network"));
+    if (!chain_open_data(model, &run->data, run->args, DATA_TO_TRAIN))
         return false;
     if (!run->args->text[OPT_RESUME])
         return choose_rows(run, NULL, NULL);
@@ -168,6 +182,8 @@ static bool start_from_existing(training *run)
 
 static bool open_model_and_data(training *run)
 {
+    if (run->args->text[OPT_DATASET] && !training_open_resident(run))
+        return false;
     if (run->args->text[OPT_NETWORK])
         return start_from_network(run);
     return run->args->text[OPT_CFG] ? start_from_cfg(run) : start_from_existing(run);
@@ -209,7 +225,7 @@ static const char *closing_function(const json_t *layers)
 static bool check_regression(const training *run)
 {
     bool is_new = run->args->text[OPT_NETWORK] || run->args->text[OPT_CFG];
-    if (!is_new || !run->data.answers->target_count)
+    if (!is_new || !json_object_get(chain_record(&run->model), "target_scaling"))
         return true;
     const char *function = closing_function(chain_field(&run->model, run->model.last, "layers"));
     if (function)
@@ -221,15 +237,33 @@ static bool check_regression(const training *run)
                 "--policy '{\"output\": \"scores\"}'");
 }
 
+static bool check_options(const arguments *args)
+{
+    const char *const *given = args->text;
+    if (given[OPT_OWNER] && given[OPT_NO_OWNER])
+        return fail("--owner and --no-owner exclude each other");
+    if (!given[OPT_DATASET])
+        return options_refuse(args, JOB_OPTIONS, "goes with --dataset; 'sealnet dataset create' makes one");
+    if (given[OPT_EPSILON] && given[OPT_NOISE])
+        return fail("--epsilon and --noise exclude each other: each follows from the other");
+    return (resident_is_private(args) ||
+            options_refuse(args, OPT(CLIP) | OPT(DELTA), "goes with --epsilon or --noise")) &&
+           options_refuse(args, READING_OPTIONS | OPT(STANDARDIZE),
+                          "is settled when a dataset is created, so leave it out") &&
+           options_refuse(args, OPT(RESUME),
+                          "goes with --data; --model trains a model further, as a new job") &&
+           options_refuse(args, OPT(CFG) | OPT(HOLDOUT) | OPT(PLOT) | OPT(NO_SHUFFLE),
+                          "goes with --data, not with --dataset");
+}
+
 /* The outputs are checked twice, since the default key and the model's parts are known only afterwards. */
 bool training_start(training *run)
 {
     const char *const *given = run->args->text;
-    if (given[OPT_OWNER] && given[OPT_NO_OWNER])
-        return fail("--owner and --no-owner exclude each other");
     run->source = given[OPT_RESUME] ? given[OPT_RESUME] : given[OPT_MODEL];
     run->out = given[OPT_OUT] ? given[OPT_OUT] : given[OPT_RESUME];
     owner_key_locate(&run->key, given[OPT_OWNER]);
-    return chain_connect(&run->model, run->args) && check_outputs(run) && open_model_and_data(run) &&
-           chain_bind(&run->model, &run->data, DATA_TO_TRAIN) && check_regression(run) && check_outputs(run);
+    return check_options(run->args) && chain_connect(&run->model, run->args) && check_outputs(run) &&
+           open_model_and_data(run) && chain_bind(&run->model, &run->data, DATA_TO_TRAIN) &&
+           check_regression(run) && check_outputs(run);
 }

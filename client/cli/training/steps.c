@@ -45,28 +45,37 @@ static bool count_steps(const training *run, feed_plan *plan)
     return true;
 }
 
+static uint64_t schedule_end(const training *run)
+{
+    const json_t *schedule = finite_schedule(chain_field(&run->model, PART_SEALED, "network"));
+    return schedule ? (uint64_t)json_integer_value(json_object_get(schedule, "steps")) : UINT64_MAX;
+}
+
 /* Steps past the end of a schedule would learn nothing, so the run stops there. */
+bool training_fit_schedule(const training *run, uint64_t *count)
+{
+    uint64_t end = schedule_end(run);
+    if (run->first_step >= end)
+        return fail_ended_schedule(run, end);
+    if (*count > end - run->first_step) {
+        *count = end - run->first_step;
+        note("the schedule ends at step %" PRIu64 ", so this run stops after %" PRIu64 " steps", end, *count);
+    }
+    return true;
+}
+
 static bool plan_steps(training *run, feed_plan *plan)
 {
     const chain *model = &run->model;
-    const json_t *schedule = finite_schedule(chain_field(model, PART_SEALED, "network"));
-    uint64_t end = schedule ? (uint64_t)json_integer_value(json_object_get(schedule, "steps")) : UINT64_MAX;
-
     run->first_step = json_integer_value(chain_field(model, PART_SEALED, "step"));
     *plan = (feed_plan){.rows = &run->data.used,
                         .batch_rows = run->data.form.batch * chain_subdivisions(model),
                         .first = run->first_step,
                         .shuffled = run->shuffled,
                         .seed = run->seed};
-    if (plan->first >= end)
-        return fail_ended_schedule(run, end);
-    if (!count_steps(run, plan))
+    if ((plan->first < schedule_end(run) && !count_steps(run, plan)) ||
+        !training_fit_schedule(run, &plan->count))
         return false;
-    if (plan->count > end - plan->first) {
-        plan->count = end - plan->first;
-        note("the schedule ends at step %" PRIu64 ", so this run stops after %" PRIu64 " steps", end,
-             plan->count);
-    }
     return remote_check_rows(&model->parts[PART_SEALED], rows_in_steps(run, plan, plan->first + plan->count) -
                                                              rows_in_steps(run, plan, plan->first));
 }
@@ -111,7 +120,7 @@ static void score_held_out(training *run, uint64_t epoch)
 
 static bool take_step(training *run, const batch *rows)
 {
-    uint64_t step = run->first_step + run->meter.done, per_epoch = run->meter.steps_per_epoch;
+    uint64_t step = run->first_step + run->meter.done, per_epoch = (uint64_t)run->meter.steps_per_epoch;
     double loss;
     if (!rows) {
         if (run->meter.done)
@@ -136,7 +145,7 @@ bool training_run(training *run)
     if (!source)
         return false;
     bool ok = true;
-    run->meter = progress_start(plan.count, batches_in(plan.rows->count, plan.batch_rows),
+    run->meter = progress_start(plan.count, (double)batches_in(plan.rows->count, plan.batch_rows),
                                 run->args->text[OPT_JSON] != NULL);
     while (ok && run->meter.done < run->meter.steps && !interrupt_requested())
         ok = take_step(run, feeder_next(source));

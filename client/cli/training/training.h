@@ -5,12 +5,14 @@
 #include "client/cli/model/score.h"
 #include "client/cli/plot.h"
 #include "client/cli/progress.h"
+#include "proto/command.h"
 
 typedef struct {
     const arguments *args;
     const char *source, *out; /* the saved model that it starts from, and its target; each may be NULL */
     network_file file;
-    dataset data;
+    json_t *resident; /* the description of --dataset, or NULL */
+    dataset data;     /* with --dataset, it describes the rows but holds none */
     chain model;
     owner_key key;
 
@@ -18,6 +20,9 @@ typedef struct {
     bool shuffled, has_own_seed;
     uint64_t seed;       /* of the rows' order */
     uint64_t first_step; /* the model's count of updates before this run */
+    char job[SN_MAX_ID];
+    double epsilon, delta, noise; /* what its job was charged, or 0 */
+    bool was_cut_short;           /* its job failed, or someone else cancelled it */
     progress meter;
     plot curves;
     char saved_as[PATH_MAX];
@@ -34,6 +39,15 @@ bool training_complete_chain(training *run);   /* run->model, while it is buildi
 
 /* steps.c */
 bool training_run(training *run);
+/* Cuts *count, the steps from run->first_step on, to the model's schedule. Refuses one that has ended. */
+bool training_fit_schedule(const training *run, uint64_t *count);
+
+/* job.c: the same run as a job on --dataset. */
+bool training_open_resident(training *run);
+/* The rows in each step, for a network of that `batch`. */
+uint64_t training_job_batch(const training *run, size_t network_batch);
+/* True if there are steps to save. */
+bool training_run_job(training *run);
 
 /* finish.c */
 bool training_save(training *run);
