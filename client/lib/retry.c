@@ -40,8 +40,8 @@ static bool may_repeat(const sealnet_client *client, const sn_exchange *exchange
     /* The daemon tells of a worker's death only once, so even a read must pass it on: after it, the session
      * is back at its checkpoint. A full disk does not mend itself. */
     static const char *const must_reach_caller[] = {"worker_died", "process_ended", "disk_full", NULL};
-    /* Waiting frees no session and no token. */
-    static const char *const full_quotas[] = {"session_quota", "too_many_tokens", NULL};
+    /* Waiting frees no session, dataset or token. */
+    static const char *const full_quotas[] = {"session_quota", "dataset_quota", "too_many_tokens", NULL};
     /* Any other 503, a proxy's above all, may have come after the work was done. */
     static const char *const before_any_work[] = {"too_many_connections", "too_many_sessions",
                                                   "body_memory_full", NULL};

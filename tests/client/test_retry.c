@@ -11,7 +11,19 @@
 #define DIED REFUSAL("503 Unavailable", "worker_died", "Retry-After: 0\r\n")
 #define PROXY_DOWN REPLY("503 Unavailable", "text/html", "<>")
 
-typedef enum { READ, STEP, GUARDED_STEP, UPDATE, GUARDED_UPDATE, PREDICT, REPLACE, DELETE, RAW } call;
+typedef enum {
+    READ,
+    STEP,
+    GUARDED_STEP,
+    UPDATE,
+    GUARDED_UPDATE,
+    PREDICT,
+    REPLACE,
+    DELETE,
+    RAW,
+    JOB,
+    KEYED_JOB
+} call;
 
 static sealnet_status make_call(sealnet_client *client, call kind)
 {
@@ -20,17 +32,45 @@ static sealnet_status make_call(sealnet_client *client, call kind)
     const char *fields = kind == GUARDED_STEP || kind == GUARDED_UPDATE ? "{\"expect_step\": 3}" : "{}";
     assert_int_equal(sealnet_session_attach(client, "abc", &session), SEALNET_OK);
     sealnet_request_fields(request, fields);
-    sealnet_status status = kind == READ                           ? sealnet_session_describe(session, NULL)
-                            : kind == STEP || kind == GUARDED_STEP ? sealnet_step(session, request, NULL)
-                            : kind == UPDATE || kind == GUARDED_UPDATE ? sealnet_update(session, fields, NULL)
-                            : kind == PREDICT ? sealnet_predict(session, request, NULL)
-                            : kind == REPLACE ? sealnet_replace_layers(session, fields, NULL)
-                            : kind == DELETE
-                                ? sealnet_session_delete(session)
-                                : sealnet_call(client, "GET", "/v1/info", NULL, 0, NULL, NULL, NULL);
+    sealnet_status status =
+        kind >= JOB    ? sealnet_job_start(session, kind == JOB ? "{}" : "{\"key\": \"k\"}", NULL)
+        : kind == READ ? sealnet_session_describe(session, NULL)
+        : kind == STEP || kind == GUARDED_STEP     ? sealnet_step(session, request, NULL)
+        : kind == UPDATE || kind == GUARDED_UPDATE ? sealnet_update(session, fields, NULL)
+        : kind == PREDICT                          ? sealnet_predict(session, request, NULL)
+        : kind == REPLACE                          ? sealnet_replace_layers(session, fields, NULL)
+        : kind == DELETE                           ? sealnet_session_delete(session)
+                         : sealnet_call(client, "GET", "/v1/info", NULL, 0, NULL, NULL, NULL);
     sealnet_session_free(session);
     sealnet_request_free(request);
     return status;
+}
+
+#define MISMATCH REFUSAL("409 Conflict", "row_count_mismatch", "")
+#define HOLDS(rows) CLOSING_REPLY("200 OK", "", "{\"rows\": " #rows "}")
+
+static void an_append_counts_as_done_only_if_its_own_copy_may_have_landed(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *script[4];
+        sealnet_status status;
+    } cases[] = {
+        {{HANG_UP, MISMATCH, HOLDS(12)}, SEALNET_OK},
+        {{HANG_UP, MISMATCH, HOLDS(13)}, SEALNET_CONFLICT},
+        {{MISMATCH, HOLDS(12)}, SEALNET_CONFLICT},
+    };
+    static peer daemon;
+    sealnet_request *request = sealnet_request_new();
+    sealnet_request_tensor(request, "input", SEALNET_U8, 2, (size_t[]){2, 1}, "ab");
+    sealnet_request_fields(request, "{\"expect_rows\": 10}");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        peer_start(&daemon, cases[i].script);
+        sealnet_status status = sealnet_dataset_append(daemon.client, "abc", request, NULL);
+        peer_stop(&daemon);
+        assert_int_equal(status, cases[i].status);
+    }
+    sealnet_request_free(request);
 }
 
 static void only_safe_calls_are_repeated(void **state)
@@ -44,6 +84,8 @@ static void only_safe_calls_are_repeated(void **state)
         {HANG_UP, READ, SEALNET_OK},
         {HANG_UP, GUARDED_STEP, SEALNET_OK},
         {HANG_UP, GUARDED_UPDATE, SEALNET_OK},
+        {HANG_UP, KEYED_JOB, SEALNET_OK},
+        {HANG_UP, JOB, SEALNET_TRANSPORT},
         {HANG_UP, STEP, SEALNET_TRANSPORT},
         {HANG_UP, UPDATE, SEALNET_TRANSPORT},
         {HANG_UP, PREDICT, SEALNET_TRANSPORT},
@@ -130,6 +172,7 @@ static void retry_after_is_the_least_pause(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_append_counts_as_done_only_if_its_own_copy_may_have_landed),
         cmocka_unit_test(only_safe_calls_are_repeated),
         cmocka_unit_test(a_client_outlives_a_daemon_that_went_away_in_mid_call),
         cmocka_unit_test(retries_are_bounded),

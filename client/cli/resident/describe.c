@@ -90,6 +90,6 @@ bool resident_is_private(const arguments *args)
 uint64_t resident_steps(const arguments *args, uint64_t rows, uint64_t batch_rows)
 {
     uint64_t epochs = args->number[OPT_EPOCHS];
-    return resident_is_private(args) ? batches_in(epochs * rows, batch_rows)
+    return resident_is_private(args) ? (epochs * rows + batch_rows / 2) / batch_rows
                                      : epochs * batches_in(rows, batch_rows);
 }

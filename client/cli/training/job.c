@@ -204,6 +204,9 @@ bool training_run_job(training *run)
     double per_epoch = (double)steps / (double)run->args->number[OPT_EPOCHS];
 
     run->first_step = json_integer_value(chain_field(&run->model, PART_SEALED, "step"));
+    if (self.batch_rows > run->data.inputs.rows)
+        return fail("--batch is more than the dataset's %zu rows; nothing was charged",
+                    run->data.inputs.rows);
     if (!training_fit_schedule(run, &steps))
         return false;
     if (interrupt_requested())

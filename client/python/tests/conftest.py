@@ -61,12 +61,12 @@ def start_daemon():
 
 @pytest.fixture
 def run_documented(state, tmp_path, monkeypatch):
-    """Runs the blocks of docs/python.md that are marked with a name, in order and in one scope."""
+    """Runs the blocks of a page of docs/ that are marked with a name, in order and in one scope."""
     monkeypatch.setenv("SEALNET_STATE_DIR", str(state))
     monkeypatch.chdir(tmp_path)
 
-    def run(name):
-        page, scope = (ROOT / "docs/python.md").read_text(), {}
+    def run(name, page_name="python.md"):
+        page, scope = (ROOT / "docs" / page_name).read_text(), {}
         blocks = re.findall(rf"<!-- tested: {name} -->\n```(\w+)\n(.*?)```", page, re.DOTALL)
         assert blocks
         for language, code in blocks:

@@ -3,6 +3,7 @@
 from importlib.resources import files
 
 from sealnet.client import Client
+from sealnet.dataset import Dataset, DatasetInfo
 from sealnet.errors import (
     BadReply,
     BadRequest,
@@ -10,6 +11,7 @@ from sealnet.errors import (
     Diverged,
     Error,
     Forbidden,
+    JobStopped,
     MethodNotAllowed,
     NotConfigured,
     NotFound,
@@ -22,6 +24,7 @@ from sealnet.errors import (
     Unavailable,
     UntrustedDaemon,
 )
+from sealnet.job import Job, JobStatus, PrivacyPlan
 from sealnet.model import Model
 from sealnet.session import Session
 
@@ -32,13 +35,19 @@ __all__ = [
     "BadRequest",
     "Client",
     "Conflict",
+    "Dataset",
+    "DatasetInfo",
     "Diverged",
     "Error",
     "Forbidden",
+    "Job",
+    "JobStatus",
+    "JobStopped",
     "MethodNotAllowed",
     "Model",
     "NotConfigured",
     "NotFound",
+    "PrivacyPlan",
     "Refused",
     "ServerError",
     "Session",

@@ -1,9 +1,11 @@
 """Bodies: JSON, and safetensors with the other fields in its metadata."""
 
+import dataclasses
 import json
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import quote
 
 import numpy as np
 import safetensors
@@ -12,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Fields = dict[str, Any]
 Array = NDArray[Any]
+Record = TypeVar("Record")
 FilePath = str | os.PathLike[str]
 
 JSON = "application/json"
@@ -22,6 +25,18 @@ BYTES = "application/octet-stream"
 
 def given(**fields: Any) -> Fields:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def path_segment(identifier: str) -> str:
+    if not identifier.strip("."):
+        raise ValueError(f"{identifier!r} is not an id")
+    return quote(identifier, safe="")
+
+
+def record(kind: type[Record], fields: Fields) -> Record:
+    """A dataclass from a reply, which may hold more fields than this version knows."""
+    known = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in fields.items() if name in known})
 
 
 def _plain(value: object) -> Any:
@@ -47,6 +62,11 @@ def as_labels(labels: ArrayLike) -> Array:
     if array.dtype.kind not in "iub":
         raise TypeError(f"labels must be integers, not {array.dtype}; whole outputs go in `truth`")
     return array.astype("<i8", copy=False)
+
+
+def tensors(labels: ArrayLike | None = None, **values: ArrayLike | None) -> dict[str, Array]:
+    arrays = {name: as_values(array, name) for name, array in given(**values).items()}
+    return arrays if labels is None else arrays | {"labels": as_labels(labels)}
 
 
 def pack(tensors: Mapping[str, Array], metadata: dict[str, str]) -> bytes:

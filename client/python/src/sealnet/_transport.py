@@ -19,8 +19,8 @@ CONNECT_SECONDS, FIRST_PAUSE, LONGEST_PAUSE = 10.0, 0.1, 2.0
 
 # The daemon tells of a worker's death only once, and a full disk does not mend itself.
 _MUST_REACH_CALLER = {"worker_died", "process_ended", "disk_full"}
-# Waiting frees no session and no token.
-_FULL_QUOTAS = {"session_quota", "too_many_tokens"}
+# Waiting frees no session, dataset or token.
+_FULL_QUOTAS = {"session_quota", "dataset_quota", "too_many_tokens"}
 # Any other 503, a proxy's above all, may have come after the work was done.
 _BEFORE_ANY_WORK = {"too_many_connections", "too_many_sessions", "body_memory_full"}
 
@@ -32,7 +32,7 @@ class Request:
     body: bytes | None = field(default=None, repr=False)
     media_type: str = _codec.JSON
     accept: str = _codec.JSON
-    is_guarded: bool = False  # by expect_step, so that a second copy cannot apply
+    is_guarded: bool = False  # as by expect_step: a second copy cannot apply, or does no harm
     is_probe: bool = False  # the first outcome is the answer
 
 
@@ -103,6 +103,7 @@ class Transport:
 
     def send(self, request: Request) -> Reply:
         retries, wait_left, backoff = self._retries, self._retry_wait, FIRST_PAUSE
+        may_have_run = False
         while True:
             pause = backoff
             try:
@@ -112,6 +113,8 @@ class Transport:
                 pause = max(pause, reply.requested_pause())
                 raise reply.refusal()
             except Error as error:
+                error.may_have_run = may_have_run
+                may_have_run |= error.code == "connection_lost" or isinstance(error, Unavailable)
                 if request.is_probe or retries == 0 or pause > wait_left or not _may_repeat(request, error):
                     raise
             time.sleep(pause)

@@ -1,17 +1,22 @@
 """The routes that belong to no session."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from sealnet._codec import Fields, FilePath, given
+from sealnet._codec import Fields, FilePath, given, path_segment, record
 from sealnet._endpoint import Options, number_setting
 from sealnet._transport import Request, Transport, call
+from sealnet.dataset import Dataset, DatasetInfo, Readers, readers_to_json
 from sealnet.errors import Error
+from sealnet.job import Job, JobStatus, PrivacyPlan
 from sealnet.model import Model
-from sealnet.session import Session, path_segment
+from sealnet.session import Session
 
 Policy = str | Mapping[str, Any]
+
+DEFAULT_DELTA = 1e-5
 
 
 class Client:
@@ -109,6 +114,60 @@ class Client:
     def attach(self, session_id: str) -> Session:
         """A session that exists already. Nothing is sent, and `with` does not delete it."""
         return Session(self._transport, session_id)
+
+    def create_dataset(
+        self,
+        name: str | None = None,
+        *,
+        epsilon: float | None = None,
+        delta: float | None = None,
+        readers: Readers | None = None,
+        about: Mapping[str, Any] | None = None,
+    ) -> Dataset:
+        """An empty dataset. `epsilon` and `delta` are its budget. Readers see `about`, outside that budget."""
+        if epsilon is not None and delta is None:
+            delta = DEFAULT_DELTA
+        budget = given(epsilon=epsilon, delta=delta) or None
+        listed = None if readers is None else readers_to_json(readers)
+        reply = self.call(
+            "POST", "/v1/datasets", given(name=name, budget=budget, readers=listed, about=about)
+        )
+        return self.dataset(reply["id"])
+
+    def dataset(self, dataset_id: str) -> Dataset:
+        """A dataset that exists already. Nothing is sent."""
+        return Dataset(self._transport, dataset_id)
+
+    def datasets(self) -> list[DatasetInfo]:
+        return [record(DatasetInfo, item) for item in self.call("GET", "/v1/datasets")["datasets"]]
+
+    def job(self, job_id: str) -> Job:
+        """A job that exists already. Nothing is sent."""
+        return Job(self._transport, job_id)
+
+    def jobs(self) -> list[JobStatus]:
+        return [record(JobStatus, item) for item in self.call("GET", "/v1/jobs")["jobs"]]
+
+    def privacy(
+        self,
+        rows: int,
+        batch: int,
+        *,
+        epochs: float | None = None,
+        steps: int | None = None,
+        epsilon: float | None = None,
+        noise: float | None = None,
+        delta: float = DEFAULT_DELTA,
+    ) -> PrivacyPlan:
+        """Plans a private job: the noise for an `epsilon`, or the epsilon of a `noise`. It spends nothing."""
+        if not 1 <= batch <= rows:
+            raise ValueError(f"batch must be from 1 to the {rows} rows, not {batch}")
+        if (epochs is None) == (steps is None):
+            raise ValueError("give either epochs or steps")
+        length = steps if epochs is None else math.floor(epochs * rows / batch + 0.5)
+        run = {"sample_rate": batch / rows, "steps": length, "delta": delta}
+        answer = self.call("POST", "/v1/privacy", run | given(epsilon=epsilon, noise=noise))
+        return record(PrivacyPlan, run | answer)
 
     def create_key(self, name: str, quota: Mapping[str, Any] | None = None) -> Fields:
         return self.call("POST", "/v1/keys", given(name=name, quota=quota))

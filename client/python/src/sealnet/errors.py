@@ -6,6 +6,8 @@ class Error(Exception):
 
     request_id: str | None = None  # under which the daemon logged a call that it refused
 
+    may_have_run = False  # whether an earlier attempt of the same call may have been served
+
     def __init__(self, message: str, code: str = "", field: str | None = None) -> None:
         super().__init__(message, code, field)
         self.message, self.code, self.field = message, code, field
@@ -29,6 +31,10 @@ class UntrustedDaemon(TransportError):
 
 class BadReply(Error):
     """The reply could not be decoded."""
+
+
+class JobStopped(Error):
+    """A job failed or was cancelled. Its session keeps the steps so far."""
 
 
 class Refused(Error):

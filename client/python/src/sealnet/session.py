@@ -1,40 +1,35 @@
 """The routes of one session. A reply is a dict of the route's fields, with numpy arrays for tensors."""
 
+import secrets
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sealnet import _codec
-from sealnet._codec import Array, Fields, FilePath, given
+from sealnet._codec import Array, Fields, FilePath, given, path_segment
 from sealnet._files import write_private
 from sealnet._transport import Request, Transport, call
-from sealnet.errors import Error, NotFound
+from sealnet.dataset import Dataset
+from sealnet.errors import Error, NotFound, Refused
+from sealnet.job import Job
 from sealnet.model import Model
 
 Want = str | Sequence[str] | None
 
 
-def path_segment(identifier: str) -> str:
-    if not identifier.strip("."):
-        raise ValueError(f"{identifier!r} is not an id")
-    return quote(identifier, safe="")
-
-
-def _tensors(labels: ArrayLike | None = None, **values: ArrayLike | None) -> dict[str, Array]:
-    tensors = {name: _codec.as_values(array, name) for name, array in given(**values).items()}
-    return tensors if labels is None else tensors | {"labels": _codec.as_labels(labels)}
-
-
 class Session:
-    """Made by a Client. `with` deletes the session at its end, unless it was only attached."""
+    """Made by a Client. `with` deletes the session at its end, unless it was only attached, or an exception
+    would lose the result of a job.
+    """
 
     def __init__(self, transport: Transport, session_id: str, created: Fields | None = None) -> None:
         self._transport, self._path = transport, f"/v1/sessions/{path_segment(session_id)}"
         self._is_ours = created is not None
+        self._has_unsaved_job = False
         created = created or {}
         self.id = session_id
         self.token: str | None = created.get("token")
@@ -48,7 +43,9 @@ class Session:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if self._is_ours:
+        if kind and self._is_ours and self._has_unsaved_job:
+            warnings.warn(f"session {self.id} is kept, since its job's result is unsaved", stacklevel=2)
+        elif self._is_ours:
             with suppress(Error if kind else NotFound):  # the block's own exception matters more
                 self.delete()
 
@@ -130,7 +127,9 @@ class Session:
 
     def save_model(self, path: FilePath | None = None) -> bytes:
         """The sealed file, which also goes to `path` if it is given."""
-        return self._download("/model", path, "*/*")
+        data = self._download("/model", path, "*/*")
+        self._has_unsaved_job = False
+        return data
 
     # ---- Running and training ----
 
@@ -143,18 +142,20 @@ class Session:
         want: Want = None,
         expect_step: int | None = None,
     ) -> Fields:
-        return self._send("/step", _tensors(labels, input=input, truth=truth), want, expect_step=expect_step)
+        return self._send(
+            "/step", _codec.tensors(labels, input=input, truth=truth), want, expect_step=expect_step
+        )
 
     def predict(self, input: ArrayLike) -> Fields:
-        return self._send("/predict", _tensors(input=input))
+        return self._send("/predict", _codec.tensors(input=input))
 
     def evaluate(
         self, input: ArrayLike, labels: ArrayLike | None = None, *, truth: ArrayLike | None = None
     ) -> Fields:
-        return self._send("/evaluate", _tensors(labels, input=input, truth=truth))
+        return self._send("/evaluate", _codec.tensors(labels, input=input, truth=truth))
 
     def truth(self, labels: ArrayLike | None = None, *, truth: ArrayLike | None = None) -> Fields:
-        return self._send("/truth", _tensors(labels, truth=truth))
+        return self._send("/truth", _codec.tensors(labels, truth=truth))
 
     def forward(
         self,
@@ -165,13 +166,13 @@ class Session:
         train: bool = False,
         want: Want = None,
     ) -> Fields:
-        return self._send("/forward", _tensors(labels, input=input, truth=truth), want, train=train)
+        return self._send("/forward", _codec.tensors(labels, input=input, truth=truth), want, train=train)
 
     def output(self) -> Fields:
         return self._read("/output")
 
     def backward(self, grad: ArrayLike | None = None, *, want: Want = None) -> Fields:
-        return self._send("/backward", _tensors(grad=grad), want)
+        return self._send("/backward", _codec.tensors(grad=grad), want)
 
     def input_grad(self) -> Array:
         return np.asarray(self._read("/input-grad")["input_grad"])
@@ -182,6 +183,39 @@ class Session:
 
     def loss(self) -> Fields:
         return self._call("POST", "/loss")
+
+    def start_job(
+        self,
+        dataset: Dataset | str,
+        *,
+        epochs: float | None = None,
+        steps: int | None = None,
+        batch: int | None = None,
+        clip: float | None = None,
+        epsilon: float | None = None,
+        noise: float | None = None,
+        delta: float | None = None,
+        key: str | None = None,
+    ) -> Job:
+        """Has the daemon train this session: privately, given `clip` and one of `epsilon` and `noise`.
+
+        The same `key` again gives the same job, at no further charge. By default it is new for each call.
+        """
+        fields = given(
+            dataset=dataset.id if isinstance(dataset, Dataset) else dataset,
+            epochs=epochs,
+            steps=steps,
+            batch=batch,
+            dp=given(clip=clip, epsilon=epsilon, noise=noise, delta=delta) or None,
+            key=secrets.token_hex(16) if key is None else key,
+        )
+        request = Request("POST", self._path + "/jobs", _codec.to_json(fields).encode(), is_guarded=True)
+        had_job, self._has_unsaved_job = self._has_unsaved_job, True  # a lost reply may hide a charge
+        try:
+            return Job(self._transport, self._transport.send(request).fields()["id"])
+        except Refused as error:
+            self._has_unsaved_job = had_job or error.may_have_run or error.status >= 500
+            raise
 
     # ---- Scoped tokens ----
 
