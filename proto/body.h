@@ -69,6 +69,21 @@ SN_MUST_USE sn_status sn_tensor_describe(sn_tensor *out, const char *name, sn_dt
                                          const size_t *shape, sn_error *error);
 sn_bytes sn_tensor_bytes(const sn_tensor *tensor);
 
+/* Whether two shapes are equal but for sizes of 1, so that they order their values alike. */
+bool sn_shapes_agree(const size_t *a, int a_rank, const size_t *b, int b_rank);
+
+/* "[3, 28, 28]", for messages. */
+typedef struct {
+    char text[96];
+} sn_shape_text;
+sn_shape_text sn_shape_print(const size_t *shape, int rank);
+
+/* Whether one row can stand for another. Either may be flat, but two layouts in depth must agree, which
+ * refuses channels last. */
+bool sn_shape_fits(const size_t *a, int a_rank, const size_t *b, int b_rank);
+/* Whether a tensor is whole rows that fit this shape. */
+bool sn_tensor_holds_rows(const sn_tensor *tensor, const size_t *shape, int rank);
+
 size_t sn_dtype_size(sn_dtype dtype);
 const char *sn_dtype_name(sn_dtype dtype); /* as safetensors spells it */
 bool sn_dtype_is_integer(sn_dtype dtype);

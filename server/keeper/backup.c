@@ -9,6 +9,7 @@
 #include "server/common/log.h"
 #include "server/common/system.h"
 #include "server/keeper/checkpoints.h"
+#include "server/keeper/datasets/datasets.h"
 #include "server/keeper/tls.h"
 
 #define FILE_SUMS "SHA256SUMS"
@@ -66,12 +67,14 @@ static sn_status copy_from(transfer *t, const sn_state_dir *source, const char *
     return sn_draft_end(&draft, status == SN_OK ? sn_buffer_status(&t->sums, error) : status, error);
 }
 
-static bool is_checkpoint(const char *name)
+static bool is_checkpoint_or_dataset(const char *name)
 {
-    const char *id = name + strlen(SN_FOLDER_CHECKPOINTS "/");
+    const char *stem = strchr(name, '/') ? strchr(name, '/') + 1 : "";
+    char id[SN_MAX_ID];
 
-    return sn_bytes_start_with(sn_text_bytes(name), SN_FOLDER_CHECKPOINTS "/") &&
-           strcmp(id + strspn(id, "0123456789abcdef"), ".age") == 0;
+    snprintf(id, sizeof id, "%.*s", (int)strspn(stem, "0123456789abcdef"), stem);
+    return strcmp(name, sn_checkpoint_name_of(id).text) == 0 ||
+           strcmp(name, sn_dataset_name_of(id).text) == 0;
 }
 
 /* A session may be deleted after the store was copied. The copy then forgets it too. */
@@ -85,18 +88,37 @@ static sn_status copy_checkpoint(transfer *t, sn_store *copy, const char *sessio
     return sn_store_delete_session(copy, session, error);
 }
 
-static sn_status copy_checkpoints(transfer *t, sn_error *error)
+/* Appends leave alone the rows that the copied store counts, and the first start drops any after them. */
+static sn_status copy_dataset(transfer *t, sn_store *copy, const json_t *dataset, sn_error *error)
 {
-    json_t *sessions = json_array();
+    const char *id = json_string_value(json_object_get(dataset, "id"));
+
+    if (json_integer_value(json_object_get(dataset, "rows")) == 0)
+        return SN_OK;
+    const sn_status status = copy_from(t, &t->from, sn_dataset_name_of(id).text, error);
+    if (status != SN_NOT_FOUND)
+        return status;
+    sn_log_warning("dataset %s is left out: it has just been deleted, or has no file", id);
+    return sn_store_delete_dataset(copy, id, error);
+}
+
+static sn_status copy_sealed_files(transfer *t, sn_error *error)
+{
+    json_t *sessions = json_array(), *datasets = json_array();
     sn_store *copy = NULL;
-    sn_status status = sessions ? sn_store_open(&copy, &t->to, error) : sn_fail_memory(error);
+    sn_status status = sessions && datasets ? sn_store_open(&copy, &t->to, error) : sn_fail_memory(error);
 
     if (status == SN_OK)
         status = sn_store_list_sessions(copy, sessions, NULL, error);
     for (size_t i = 0; status == SN_OK && i < json_array_size(sessions); i++)
         status = copy_checkpoint(
             t, copy, json_string_value(json_object_get(json_array_get(sessions, i), "id")), error);
+    if (status == SN_OK)
+        status = sn_store_list_datasets(copy, datasets, NULL, NULL, error);
+    for (size_t i = 0; status == SN_OK && i < json_array_size(datasets); i++)
+        status = copy_dataset(t, copy, json_array_get(datasets, i), error);
     sn_store_close(copy);
+    json_decref(datasets);
     json_decref(sessions);
     return status;
 }
@@ -106,7 +128,7 @@ static sn_status back_up(transfer *t, sn_error *error)
     sn_status status = sn_store_snapshot(&t->to, &t->from, error);
 
     if (status == SN_OK)
-        status = copy_checkpoints(t, error);
+        status = copy_sealed_files(t, error);
     if (status == SN_OK) /* over itself, which hashes it and makes it durable */
         status = copy_from(t, &t->to, SN_FILE_STORE, error);
     for (const char *const *name = small_files; status == SN_OK && *name; name++)
@@ -128,7 +150,8 @@ static sn_status restore_line(transfer *t, sn_bytes line, sn_error *error)
 
     if (line.size > before_name && line.size - before_name < sizeof name)
         memcpy(name, line.data + before_name, line.size - before_name);
-    if (!is_checkpoint(name) && strcmp(name, SN_FILE_STORE) != 0 && sn_names_find(small_files, name) < 0)
+    if (!is_checkpoint_or_dataset(name) && strcmp(name, SN_FILE_STORE) != 0 &&
+        sn_names_find(small_files, name) < 0)
         return fail_damaged(t, FILE_SUMS, error);
 
     const sn_status status = copy_from(t, &t->from, name, error);
@@ -176,6 +199,7 @@ static void empty(sn_state_dir *dir)
     sn_error ignored;
 
     (void)!sn_state_dir_each(dir, SN_FOLDER_CHECKPOINTS, remove_entry, dir, &ignored);
+    (void)!sn_state_dir_each(dir, SN_FOLDER_DATASETS, remove_entry, dir, &ignored);
     (void)!sn_state_dir_each(dir, ".", remove_entry, dir, &ignored);
 }
 
@@ -194,6 +218,7 @@ static sn_status run(sn_status (*copy)(transfer *, sn_error *), const char *to, 
             sn_fail(error, SN_CONFLICT, "state_dir", NULL, "%s is not empty; name a new or empty folder", to);
     if (status == SN_OK &&
         ((status = sn_state_dir_make_folder(&t.to, SN_FOLDER_CHECKPOINTS, error)) != SN_OK ||
+         (status = sn_state_dir_make_folder(&t.to, SN_FOLDER_DATASETS, error)) != SN_OK ||
          (status = copy(&t, error)) != SN_OK))
         empty(&t.to);
     sn_buffer_free(&t.sums);

@@ -29,6 +29,13 @@ static const route routes[SN_CMD_COUNT] = {
     [SN_CMD_KEY_CREATE] = {.handle = sn_create_key, .takes_fields = true},
     [SN_CMD_KEY_LIST] = {.handle = sn_list_keys},
     [SN_CMD_KEY_REVOKE] = {.handle = sn_revoke_key},
+    [SN_CMD_DATASET_CREATE] = {.handle = sn_create_dataset, .takes_fields = true},
+    [SN_CMD_DATASET_LIST] = {.handle = sn_list_datasets},
+    [SN_CMD_DATASET_SHOW] = {.handle = sn_show_dataset},
+    [SN_CMD_DATASET_DELETE] = {.handle = sn_delete_dataset},
+    [SN_CMD_DATASET_APPEND] = {.handle = sn_append_rows, .takes_fields = true},
+    [SN_CMD_DATASET_CLOSE] = {.handle = sn_close_dataset},
+    [SN_CMD_DATASET_READERS] = {.handle = sn_set_readers, .takes_fields = true},
 };
 
 sn_status sn_reply_with(sn_keeper_request *call, json_t *fields, sn_error *error)

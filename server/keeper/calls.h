@@ -3,6 +3,7 @@
 #define SN_KEEPER_CALLS_H
 
 #include "server/keeper/auditor.h"
+#include "server/keeper/datasets/datasets.h"
 #include "server/keeper/sessions.h"
 
 typedef struct {
@@ -12,6 +13,7 @@ typedef struct {
     sn_store *store;
     sn_auditor auditor;
     sn_sessions sessions;
+    sn_datasets datasets;
     sn_region board; /* an sn_board */
 
     /* For monitoring. */

@@ -38,23 +38,6 @@ static sn_status remove_if_stale(void *context, const char *name, sn_error *erro
     return SN_OK;
 }
 
-static sn_status refuse_orphan(void *dir, const char *name, sn_error *error)
-{
-    const char *path = ((const sn_state_dir *)dir)->path;
-
-    return sn_fail(error, SN_INVALID, "state_dir", NULL,
-                   "%s/" SN_FILE_STORE
-                   " is missing, but %s is there; restore the store, or remove the checkpoints",
-                   path, name);
-}
-
-sn_status sn_checkpoints_check_store(const sn_state_dir *dir, sn_error *error)
-{
-    if (sn_state_dir_has(dir, SN_FILE_STORE))
-        return SN_OK;
-    return sn_state_dir_each(dir, SN_FOLDER_CHECKPOINTS, refuse_orphan, (void *)dir, error);
-}
-
 sn_status sn_checkpoints_prepare(const sn_checkpoints *checkpoints, sn_store *store, sn_error *error)
 {
     const sn_state_dir *dir = checkpoints->dir;

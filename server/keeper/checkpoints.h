@@ -16,8 +16,6 @@ typedef struct {
 /* From the state folder. */
 sn_checkpoint_name sn_checkpoint_name_of(const char *session);
 
-/* Refuses checkpoints without a store, since a new store would make them all stale. */
-SN_MUST_USE sn_status sn_checkpoints_check_store(const sn_state_dir *dir, sn_error *error);
 /* Makes their folder, and removes from it what a crash left: drafts, and files of sessions that are gone. */
 SN_MUST_USE sn_status sn_checkpoints_prepare(const sn_checkpoints *checkpoints, sn_store *store,
                                              sn_error *error);

@@ -49,8 +49,16 @@ sn_status sn_show_info(sn_keeper_request *call, sn_error *error)
 sn_status sn_rotate_keys(sn_keeper_request *call, sn_error *error)
 {
     const sn_status status = call->keeper->keys->rotate(call->keeper->keys, error);
+    sn_error cause;
 
-    return status == SN_OK ? reply_with_public_keys(call, error) : status;
+    if (status != SN_OK)
+        return status;
+    if (sn_datasets_rewrap(&call->keeper->datasets, &cause) != SN_OK)
+        return sn_fail(
+            error, SN_INTERNAL, "rotation_unfinished", NULL,
+            "the keys are new, but some datasets need the old ones until the next rotation or start: %s",
+            cause.message);
+    return reply_with_public_keys(call, error);
 }
 
 sn_status sn_read_audit(sn_keeper_request *call, sn_error *error)

@@ -9,7 +9,7 @@ typedef struct {
     sn_message request;
     sn_keeper *keeper;
     sn_access access;
-    char item[SN_MAX_ID]; /* the key or token that the path names, or what the call has made */
+    char item[SN_MAX_ID]; /* the key, token, dataset or job that the path names or the call has made */
     sn_seat *seat;        /* the session's, for a handler that asks for it */
 
     /* The parts of the reply. */
@@ -26,6 +26,9 @@ sn_keeper_handler sn_list_sessions, sn_create_session, sn_delete_session, sn_sav
 /* tenant_handlers.c */
 sn_keeper_handler sn_create_key, sn_list_keys, sn_revoke_key, sn_create_token, sn_list_tokens,
     sn_revoke_token;
+/* datasets/handlers.c */
+sn_keeper_handler sn_create_dataset, sn_list_datasets, sn_show_dataset, sn_delete_dataset, sn_append_rows,
+    sn_close_dataset, sn_set_readers;
 /* daemon_handlers.c */
 sn_keeper_handler sn_show_info, sn_rotate_keys, sn_read_audit;
 /* privacy_handlers.c */

@@ -98,13 +98,15 @@ static sn_status open_state(daemon_parts *self, const sn_options *options, sn_er
     unlinkat(self->dir.fd, SN_FILE_ENDPOINT, 0); /* one that a crash left */
     if ((status = sn_key_file_open(&keeper->keys, &self->dir, options->worker.weak_sandbox, error)) !=
             SN_OK ||
-        (status = sn_checkpoints_check_store(&self->dir, error)) != SN_OK ||
+        (status = sn_state_dir_check_store(&self->dir, error)) != SN_OK ||
         (status = sn_store_open(&keeper->store, &self->dir, error)) != SN_OK)
         return status;
     sessions->store = keeper->auditor.store = keeper->store;
     sessions->checkpoints = (sn_checkpoints){&self->dir, keeper->keys};
     sessions->upkeep = options->upkeep;
+    keeper->datasets = (sn_datasets){&self->dir, keeper->keys, keeper->store, PTHREAD_MUTEX_INITIALIZER};
     if ((status = sn_checkpoints_prepare(&sessions->checkpoints, keeper->store, error)) != SN_OK ||
+        (status = sn_datasets_prepare(&keeper->datasets, error)) != SN_OK ||
         (status = sn_ledger_new(&sessions->workers.ledger, keeper->store, error)) != SN_OK)
         return status;
     self->made_admin_token = !sn_state_dir_has(&self->dir, SN_FILE_ADMIN_TOKEN);

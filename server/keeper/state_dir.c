@@ -147,6 +147,22 @@ sn_status sn_state_dir_each(const sn_state_dir *dir, const char *folder,
     return status;
 }
 
+static sn_status refuse_orphan(void *dir, const char *name, sn_error *error)
+{
+    return sn_fail(error, SN_INVALID, "state_dir", NULL,
+                   "%s/" SN_FILE_STORE " is missing, but %s is there; restore the store, or remove the %.*s",
+                   ((const sn_state_dir *)dir)->path, name, (int)strcspn(name, "/"), name);
+}
+
+sn_status sn_state_dir_check_store(const sn_state_dir *dir, sn_error *error)
+{
+    if (sn_state_dir_has(dir, SN_FILE_STORE))
+        return SN_OK;
+    const sn_status status = sn_state_dir_each(dir, SN_FOLDER_CHECKPOINTS, refuse_orphan, (void *)dir, error);
+    return status == SN_OK ? sn_state_dir_each(dir, SN_FOLDER_DATASETS, refuse_orphan, (void *)dir, error)
+                           : status;
+}
+
 sn_status sn_state_dir_open_file(int *fd, const sn_state_dir *dir, const char *name, sn_error *error)
 {
     if ((*fd = openat(dir->fd, name, O_RDONLY | O_CLOEXEC)) >= 0)
@@ -205,8 +221,7 @@ sn_sink sn_draft_sink(sn_draft *draft)
     return (sn_sink){write_to_draft, draft};
 }
 
-/* A rename lasts only once the folder that holds the name is on disk. */
-static bool sync_folder_of(const sn_state_dir *dir, const char *name)
+bool sn_state_dir_sync_folder_of(const sn_state_dir *dir, const char *name)
 {
     const char *slash = strrchr(name, '/');
     char folder[NAME_MAX] = ".";
@@ -225,7 +240,7 @@ sn_status sn_draft_end(sn_draft *draft, sn_status status, sn_error *error)
 
     if (status == SN_OK &&
         (fsync(draft->fd) != 0 || renameat(dir->fd, draft->draft_name, dir->fd, draft->name) != 0 ||
-         !sync_folder_of(dir, draft->name)))
+         !sn_state_dir_sync_folder_of(dir, draft->name)))
         status = fail_on(dir, "write", draft->name, error);
     if (status != SN_OK)
         unlinkat(dir->fd, draft->draft_name, 0);

@@ -12,6 +12,7 @@
 #define SN_FILE_METRICS_TOKEN "metrics.token"
 #define SN_FILE_ENDPOINT "endpoint"
 #define SN_FOLDER_CHECKPOINTS "checkpoints"
+#define SN_FOLDER_DATASETS "datasets"
 #define SN_DRAFT_SUFFIX ".new"
 
 typedef struct {
@@ -29,6 +30,10 @@ SN_MUST_USE sn_status sn_state_dir_make_folder(const sn_state_dir *dir, const ch
 SN_MUST_USE sn_status sn_state_dir_each(const sn_state_dir *dir, const char *folder,
                                         sn_status (*visit)(void *context, const char *name, sn_error *error),
                                         void *context, sn_error *error);
+/* Refuses checkpoints or datasets without a store, since a new store would make them all stale. */
+SN_MUST_USE sn_status sn_state_dir_check_store(const sn_state_dir *dir, sn_error *error);
+/* A new name lasts only once the folder that holds it is on disk. */
+SN_MUST_USE bool sn_state_dir_sync_folder_of(const sn_state_dir *dir, const char *name);
 /* Opens a file for reading. Fails with SN_NOT_FOUND if there is none. */
 SN_MUST_USE sn_status sn_state_dir_open_file(int *fd, const sn_state_dir *dir, const char *name,
                                              sn_error *error);

@@ -19,10 +19,13 @@ static sn_status read_quota(sn_quota *out, const json_t *fields, sn_error *error
 
     if (status != SN_OK)
         return status;
-    if ((status = sn_fields_known(quota, SN_NAMES("sessions", "memory", "rate"), error)) != SN_OK ||
+    if ((status = sn_fields_known(quota, SN_NAMES("sessions", "memory", "rate", "datasets", "dataset_bytes"),
+                                  error)) != SN_OK ||
         (status = read_limit(&out->sessions, quota, "sessions", INT32_MAX, error)) != SN_OK ||
         (status = read_limit(&out->memory, quota, "memory", INT64_C(1) << 50, error)) != SN_OK ||
-        (status = read_limit(&out->rate, quota, "rate", MAX_RATE, error)) != SN_OK)
+        (status = read_limit(&out->rate, quota, "rate", MAX_RATE, error)) != SN_OK ||
+        (status = read_limit(&out->datasets, quota, "datasets", INT32_MAX, error)) != SN_OK ||
+        (status = read_limit(&out->dataset_bytes, quota, "dataset_bytes", INT64_C(1) << 50, error)) != SN_OK)
         sn_error_within(error, "quota");
     return status;
 }
@@ -67,6 +70,8 @@ sn_status sn_revoke_key(sn_keeper_request *call, sn_error *error)
     for (size_t i = 0; status == SN_OK && i < json_array_size(sessions); i++)
         sn_sessions_evict(&call->keeper->sessions,
                           json_string_value(json_object_get(json_array_get(sessions, i), "id")));
+    if (status == SN_OK)
+        sn_datasets_sweep(&call->keeper->datasets);
     json_decref(sessions);
     return status;
 }

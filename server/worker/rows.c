@@ -1,7 +1,6 @@
 #include "server/worker/rows.h"
 
 #include <sodium.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 sn_status sn_scratch_reserve(sn_scratch *scratch, size_t size, sn_error *error)
@@ -24,31 +23,6 @@ void sn_scratch_clear(sn_scratch *scratch)
     *scratch = (sn_scratch){0};
 }
 
-bool sn_shapes_agree(const size_t *a, int a_rank, const size_t *b, int b_rank)
-{
-    for (int i = 0, j = 0;; i++, j++) {
-        while (i < a_rank && a[i] == 1)
-            i++;
-        while (j < b_rank && b[j] == 1)
-            j++;
-        if (i == a_rank || j == b_rank)
-            return i == a_rank && j == b_rank;
-        if (a[i] != b[j])
-            return false;
-    }
-}
-
-sn_shape_text sn_shape_print(const size_t *shape, int rank)
-{
-    sn_shape_text out = {"[]"};
-    size_t used = 1;
-
-    for (int i = 0; i < rank && used < sizeof out.text; i++)
-        used +=
-            snprintf(out.text + used, sizeof out.text - used, "%zu%s", shape[i], i + 1 < rank ? ", " : "]");
-    return out;
-}
-
 int sn_row_shape(size_t out[3], nn_shape shape)
 {
     out[0] = shape.c;
@@ -57,39 +31,27 @@ int sn_row_shape(size_t out[3], nn_shape shape)
     return shape.flat ? 1 : 3;
 }
 
-/* A row may be flattened on either side. Two layouts in depth must agree, which refuses channels last. */
 bool sn_row_fits(const size_t *shape, int rank, nn_shape row)
 {
-    size_t wanted[3], count = 1;
-    int wanted_rank = sn_row_shape(wanted, row);
+    size_t wanted[3];
+    const int wanted_rank = sn_row_shape(wanted, row);
 
-    for (int i = 0; i < rank; i++)
-        count *= shape[i];
-    return count == nn_shape_size(row) &&
-           (row.flat || rank == 1 || sn_shapes_agree(shape, rank, wanted, wanted_rank));
-}
-
-static bool holds_rows_of(const sn_tensor *tensor, nn_shape row)
-{
-    if (tensor->rank == 1)
-        return tensor->count % nn_shape_size(row) == 0;
-    return tensor->rank > 1 && sn_row_fits(tensor->shape + 1, tensor->rank - 1, row);
+    return sn_shape_fits(shape, rank, wanted, wanted_rank);
 }
 
 static sn_status count_rows(size_t *rows, const sn_tensor *tensor, nn_shape row, size_t batch,
                             sn_error *error)
 {
     const char *name = tensor->name;
+    size_t shape[3];
+    const int rank = sn_row_shape(shape, row);
 
     if (tensor->count == 0)
         return sn_fail(error, SN_INVALID, "wrong_shape", name, "%s is empty; send at least one row", name);
-    if (!holds_rows_of(tensor, row)) {
-        size_t shape[3];
-        int rank = sn_row_shape(shape, row);
+    if (!sn_tensor_holds_rows(tensor, shape, rank))
         return sn_fail(error, SN_INVALID, "wrong_shape", name,
                        "%s has shape %s, but must be rows of shape %s", name,
                        sn_shape_print(tensor->shape, tensor->rank).text, sn_shape_print(shape, rank).text);
-    }
     *rows = tensor->count / nn_shape_size(row);
     if (*rows > batch)
         return sn_fail(error, SN_TOO_LARGE, "too_many_rows", name,

@@ -51,17 +51,8 @@ SN_MUST_USE sn_status sn_rows_attach(nn_batch *batch, const sn_targets *targets,
 SN_MUST_USE sn_status sn_rows_read_grad(sn_scratch *scratch, const sn_tensor *grad, size_t rows,
                                         const sn_row_format *format, sn_error *error);
 
-/* Whether two shapes are equal but for sizes of 1, so that they order their values alike. */
-bool sn_shapes_agree(const size_t *a, int a_rank, const size_t *b, int b_rank);
-
 /* Whether one row of that shape can stand for `row`. */
 bool sn_row_fits(const size_t *shape, int rank, nn_shape row);
-
-/* "[3, 28, 28]", for messages. */
-typedef struct {
-    char text[96];
-} sn_shape_text;
-sn_shape_text sn_shape_print(const size_t *shape, int rank);
 
 /* Writes one row's shape, [c] or [c, h, w], and returns its rank. */
 int sn_row_shape(size_t out[3], nn_shape shape);

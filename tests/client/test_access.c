@@ -105,7 +105,7 @@ static void a_key_has_its_quota_and_its_name_stays_text(void **state)
         run("name=$(jq -nr '\"\\u00e9\\u001b[2J\\n\\u009b\\u202e\\\"x\"')\n"
             "sealnet keys create \"$name\" --max-sessions 1 --max-memory 64M --max-rate 500 --json >key\n"
             "sealnet keys --json | jq -e --arg name \"$name\" '.keys[0] | .name == $name and .quota == "
-            "{sessions: 1, memory: 67108864, rate: 500}'\n"
+            "{sessions: 1, memory: 67108864, rate: 500, datasets: null, dataset_bytes: null}'\n"
             "sealnet keys");
     assert_contains(result->out, "name \xC3\xA9?[2J???\"x  ");
     result = expect_exit(1, "export SEALNET_TOKEN=$(jq -r .token key) SEALNET_RETRIES=0; sealnet sessions "

@@ -33,6 +33,30 @@ static const char *const migrations[] = {
     "CREATE TABLE audit (seq INTEGER PRIMARY KEY, time TEXT NOT NULL, actor TEXT NOT NULL,"
     "    action TEXT NOT NULL, target TEXT NOT NULL, status INTEGER NOT NULL, hash TEXT NOT NULL) STRICT;"
     "PRAGMA user_version = 2;",
+
+    "ALTER TABLE keys ADD max_datasets INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE keys ADD max_dataset_bytes INTEGER NOT NULL DEFAULT 0;"
+    "CREATE TABLE datasets (id TEXT PRIMARY KEY, key TEXT NOT NULL REFERENCES keys ON DELETE CASCADE,"
+    "    name TEXT NOT NULL, about TEXT, created TEXT NOT NULL, epsilon TEXT NOT NULL, delta TEXT NOT NULL,"
+    "    wrapped_key TEXT NOT NULL, recipient TEXT NOT NULL, closed INTEGER NOT NULL DEFAULT 0,"
+    "    rows INTEGER NOT NULL DEFAULT 0, bytes INTEGER NOT NULL DEFAULT 0,"
+    "    shape TEXT NOT NULL DEFAULT '[]', dtype TEXT,"
+    "    truth_shape TEXT NOT NULL DEFAULT '[]', truth_dtype TEXT) STRICT;"
+    "CREATE INDEX datasets_by_key ON datasets (key);"
+    "CREATE TABLE readers (dataset TEXT NOT NULL REFERENCES datasets ON DELETE CASCADE,"
+    "    key TEXT NOT NULL REFERENCES keys ON DELETE CASCADE, cap TEXT NOT NULL,"
+    "    PRIMARY KEY (dataset, key)) STRICT;"
+    "CREATE INDEX readers_by_key ON readers (key);"
+    /* Jobs are the ledger, so they outlast their sessions and keys. */
+    "CREATE TABLE jobs (id TEXT PRIMARY KEY, key TEXT NOT NULL, session TEXT NOT NULL, dataset TEXT NOT NULL,"
+    "    request_key TEXT, request TEXT NOT NULL, plan TEXT NOT NULL, spent REAL, key_spent REAL,"
+    "    state TEXT NOT NULL DEFAULT 'running', step INTEGER NOT NULL DEFAULT 0, cause_code TEXT, cause TEXT,"
+    "    created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')), ended TEXT) STRICT;"
+    "CREATE INDEX jobs_by_dataset ON jobs (dataset);"
+    "CREATE INDEX jobs_by_key ON jobs (key);"
+    "CREATE UNIQUE INDEX jobs_by_request ON jobs (session, request_key);"
+    "CREATE UNIQUE INDEX running_jobs ON jobs (session) WHERE state = 'running';"
+    "PRAGMA user_version = 3;",
 };
 enum { VERSION = sizeof migrations / sizeof *migrations };
 
@@ -55,6 +79,12 @@ static sn_status fail_database(sqlite3 *db, sn_error *error)
 const char *sql_print_integer(char text[24], int64_t value)
 {
     snprintf(text, 24, "%" PRId64, value);
+    return text;
+}
+
+const char *sql_print_real(char text[32], double value)
+{
+    snprintf(text, 32, "%.17g", value);
     return text;
 }
 
@@ -113,6 +143,12 @@ const char *sql_text(sqlite3_stmt *row, int column)
     const char *text = (const char *)sqlite3_column_text(row, column);
 
     return text ? text : "";
+}
+
+double sql_real(sqlite3_stmt *row, int column)
+{
+    return sqlite3_column_type(row, column) == SQLITE_TEXT ? strtod(sql_text(row, column), NULL)
+                                                           : sqlite3_column_double(row, column);
 }
 
 sn_status sql_read_integer(void *out, sqlite3_stmt *row, sn_error *error)

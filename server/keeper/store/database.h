@@ -14,6 +14,9 @@ enum { SQL_MAX_VALUES = 8 };
 /* An integer as such a value, until the end of the block. */
 #define SQL_INTEGER(value) sql_print_integer((char[24]){0}, value)
 const char *sql_print_integer(char text[24], int64_t value);
+/* The same for a double. Keep it in a TEXT column if every bit counts, since SQLite's parser may lose one. */
+#define SQL_REAL(value) sql_print_real((char[32]){0}, value)
+const char *sql_print_real(char text[32], double value);
 
 typedef sn_status sql_reader(void *out, sqlite3_stmt *row, sn_error *error);
 
@@ -28,6 +31,8 @@ SN_MUST_USE sn_status sql_finish(sn_store *store, sn_status status, sn_error *er
 
 /* "" for NULL. */
 const char *sql_text(sqlite3_stmt *row, int column);
+/* Of a number, or of SQL_REAL's text. 0 for NULL. */
+double sql_real(sqlite3_stmt *row, int column);
 /* Readers: of an int64_t, and of an object of the columns by name, which is appended to a JSON list. */
 sql_reader sql_read_integer, sql_append_object;
 

@@ -29,6 +29,8 @@ typedef struct {
     int64_t sessions;
     int64_t memory; /* bytes in each session */
     int64_t rate;   /* requests a second */
+    int64_t datasets;
+    int64_t dataset_bytes; /* in all of their files */
 } sn_quota;
 
 /* Whom a token speaks for. */
@@ -50,7 +52,8 @@ SN_MUST_USE sn_status sn_store_find_token(sn_store *store, sn_principal *out, co
 SN_MUST_USE sn_status sn_store_add_key(sn_store *store, const char *id, const char *name,
                                        const sn_quota *quota, const sn_token_hash *token, sn_error *error);
 SN_MUST_USE sn_status sn_store_list_keys(sn_store *store, json_t *list, sn_error *error);
-/* Its sessions go with it, and are appended to `sessions` as sn_store_list_sessions would. */
+/* Its datasets and sessions go with it. The sessions are appended to `sessions` as sn_store_list_sessions
+ * would. */
 SN_MUST_USE sn_status sn_store_delete_key(sn_store *store, const char *id, json_t *sessions, sn_error *error);
 
 /* `scope` is "session", "train" or "predict". */

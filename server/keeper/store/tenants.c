@@ -3,6 +3,8 @@
 
 #include "server/keeper/store/database.h"
 
+#define QUOTA "max_sessions, max_memory, max_rate, max_datasets, max_dataset_bytes"
+
 static sn_role role_named(const char *name)
 {
     static const struct {
@@ -20,7 +22,8 @@ static sn_role role_named(const char *name)
 static sn_quota quota_at(sqlite3_stmt *row, int column)
 {
     return (sn_quota){sqlite3_column_int64(row, column), sqlite3_column_int64(row, column + 1),
-                      sqlite3_column_int64(row, column + 2)};
+                      sqlite3_column_int64(row, column + 2), sqlite3_column_int64(row, column + 3),
+                      sqlite3_column_int64(row, column + 4)};
 }
 
 static sn_status read_principal(void *out, sqlite3_stmt *row, sn_error *error)
@@ -39,13 +42,12 @@ static sn_status read_principal(void *out, sqlite3_stmt *row, sn_error *error)
 sn_status sn_store_find_token(sn_store *store, sn_principal *out, const sn_token_hash *token, sn_error *error)
 {
     *out = (sn_principal){.role = SN_ROLE_STRANGER};
-    return sql_query(
-        store,
-        "SELECT role, id, NULL, NULL, max_sessions, max_memory, max_rate FROM keys WHERE token_hash = ?1"
-        " UNION ALL SELECT t.role, key, session, token_id, max_sessions, max_memory, max_rate"
-        " FROM session_tokens t JOIN sessions s ON s.id = session JOIN keys k ON k.id = key"
-        " WHERE t.token_hash = ?1",
-        SQL_VALUES(token->hex), read_principal, out, error);
+    return sql_query(store,
+                     "SELECT role, id, NULL, NULL, " QUOTA " FROM keys WHERE token_hash = ?1"
+                     " UNION ALL SELECT t.role, key, session, token_id, " QUOTA
+                     " FROM session_tokens t JOIN sessions s ON s.id = session JOIN keys k ON k.id = key"
+                     " WHERE t.token_hash = ?1",
+                     SQL_VALUES(token->hex), read_principal, out, error);
 }
 
 sn_status sn_store_set_role_token(sn_store *store, const char *role, const sn_token_hash *token,
@@ -60,13 +62,13 @@ sn_status sn_store_set_role_token(sn_store *store, const char *role, const sn_to
 sn_status sn_store_add_key(sn_store *store, const char *id, const char *name, const sn_quota *quota,
                            const sn_token_hash *token, sn_error *error)
 {
-    return sql_run(
-        store,
-        "INSERT INTO keys (id, role, token_hash, name, created, max_sessions, max_memory, max_rate)"
-        " VALUES (?, 'key', ?, ?, " SQL_NOW ", ?, ?, ?)",
-        SQL_VALUES(id, token->hex, name, SQL_INTEGER(quota->sessions), SQL_INTEGER(quota->memory),
-                   SQL_INTEGER(quota->rate)),
-        error);
+    return sql_run(store,
+                   "INSERT INTO keys (id, role, token_hash, name, created, " QUOTA ")"
+                   " VALUES (?, 'key', ?, ?, " SQL_NOW ", ?, ?, ?, ?, ?)",
+                   SQL_VALUES(id, token->hex, name, SQL_INTEGER(quota->sessions), SQL_INTEGER(quota->memory),
+                              SQL_INTEGER(quota->rate), SQL_INTEGER(quota->datasets),
+                              SQL_INTEGER(quota->dataset_bytes)),
+                   error);
 }
 
 static json_t *limit_to_json(int64_t limit)
@@ -76,12 +78,15 @@ static json_t *limit_to_json(int64_t limit)
 
 static sn_status append_key(void *list, sqlite3_stmt *row, sn_error *error)
 {
-    const sn_quota quota = quota_at(row, 4);
-    json_t *limits = json_pack("{so so so}", "sessions", limit_to_json(quota.sessions), "memory",
-                               limit_to_json(quota.memory), "rate", limit_to_json(quota.rate));
-    json_t *key =
-        json_pack("{ss ss ss sI so}", "id", sql_text(row, 0), "name", sql_text(row, 1), "created",
-                  sql_text(row, 2), "sessions", (json_int_t)sqlite3_column_int64(row, 3), "quota", limits);
+    const sn_quota quota = quota_at(row, 6);
+    json_t *limits =
+        json_pack("{so so so so so}", "sessions", limit_to_json(quota.sessions), "memory",
+                  limit_to_json(quota.memory), "rate", limit_to_json(quota.rate), "datasets",
+                  limit_to_json(quota.datasets), "dataset_bytes", limit_to_json(quota.dataset_bytes));
+    json_t *key = json_pack("{ss ss ss sI sI sI so}", "id", sql_text(row, 0), "name", sql_text(row, 1),
+                            "created", sql_text(row, 2), "sessions", (json_int_t)sqlite3_column_int64(row, 3),
+                            "datasets", (json_int_t)sqlite3_column_int64(row, 4), "dataset_bytes",
+                            (json_int_t)sqlite3_column_int64(row, 5), "quota", limits);
 
     return json_array_append_new(list, key) == 0 ? SN_OK : sn_fail_memory(error);
 }
@@ -90,7 +95,9 @@ sn_status sn_store_list_keys(sn_store *store, json_t *list, sn_error *error)
 {
     return sql_query(store,
                      "SELECT id, name, created, (SELECT count(*) FROM sessions WHERE key = keys.id),"
-                     " max_sessions, max_memory, max_rate FROM keys WHERE role = 'key' ORDER BY rowid",
+                     " (SELECT count(*) FROM datasets WHERE key = keys.id),"
+                     " (SELECT sum(bytes) FROM datasets WHERE key = keys.id), " QUOTA
+                     " FROM keys WHERE role = 'key' ORDER BY rowid",
                      NULL, append_key, list, error);
 }
 
