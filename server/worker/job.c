@@ -136,6 +136,9 @@ static sn_status prepare_model(sn_model *model, const sn_job_order *order, sn_er
         status = nn_model_reserve(model->engine, true, NULL, &cause);
     if (status == NN_OK)
         status = nn_model_reserve_update(model->engine, &cause);
+    /* That touches every page, so the worker's resident size does not tell of its largest draw. */
+    if (status == NN_OK && order->clip > 0)
+        nn_model_forget_rows(model->engine);
     return sn_from_engine(status, &cause, error);
 }
 

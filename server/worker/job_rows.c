@@ -74,6 +74,9 @@ sn_status sn_job_rows_open(sn_job_rows *out, const sn_job_order *order, int fd, 
     if ((status = sn_scratch_reserve(&out->inputs, out->piece * input_size(out), error)) != SN_OK ||
         (status = sn_scratch_reserve(&out->targets, out->piece * target_size(out), error)) != SN_OK)
         return status;
+    /* Or the pages in use would tell of the largest draw. */
+    sodium_memzero(out->inputs.data, out->inputs.capacity);
+    sodium_memzero(out->targets.data, out->targets.capacity);
     return sn_row_reader_open(&out->reader, fd, &order->dataset, error);
 }
 
