@@ -10,6 +10,7 @@
 #include "server/common/system.h"
 #include "server/keeper/checkpoints.h"
 #include "server/keeper/datasets/datasets.h"
+#include "server/keeper/store/jobs.h"
 #include "server/keeper/tls.h"
 
 #define FILE_SUMS "SHA256SUMS"
@@ -117,6 +118,9 @@ static sn_status copy_sealed_files(transfer *t, sn_error *error)
         status = sn_store_list_datasets(copy, datasets, NULL, NULL, error);
     for (size_t i = 0; status == SN_OK && i < json_array_size(datasets); i++)
         status = copy_dataset(t, copy, json_array_get(datasets, i), error);
+    /* The daemon goes on with them, and a job that was charged once must not run twice. */
+    if (status == SN_OK)
+        status = sn_store_cancel_all_jobs(copy, error);
     sn_store_close(copy);
     json_decref(datasets);
     json_decref(sessions);

@@ -36,6 +36,11 @@ static const route routes[SN_CMD_COUNT] = {
     [SN_CMD_DATASET_APPEND] = {.handle = sn_append_rows, .takes_fields = true},
     [SN_CMD_DATASET_CLOSE] = {.handle = sn_close_dataset},
     [SN_CMD_DATASET_READERS] = {.handle = sn_set_readers, .takes_fields = true},
+    [SN_CMD_DATASET_JOBS] = {.handle = sn_list_dataset_jobs},
+    [SN_CMD_JOB_CREATE] = {.handle = sn_create_job, .takes_fields = true},
+    [SN_CMD_JOB_LIST] = {.handle = sn_list_jobs},
+    [SN_CMD_JOB_SHOW] = {.handle = sn_show_job},
+    [SN_CMD_JOB_CANCEL] = {.handle = sn_cancel_job},
 };
 
 sn_status sn_reply_with(sn_keeper_request *call, json_t *fields, sn_error *error)
@@ -78,6 +83,26 @@ static sn_status in_seat(sn_keeper_request *call, sn_keeper_handler *handle, sn_
     return status == SN_OK ? sn_seat_leave(call->seat, handle(call, error), error) : status;
 }
 
+static sn_status check_no_job(sn_keeper_request *call, sn_error *error)
+{
+    return sn_store_check_no_job(call->keeper->store, call->access.session.id, error);
+}
+
+static sn_status handle_unless_working(sn_keeper_request *call, sn_error *error)
+{
+    const sn_status status = check_no_job(call, error);
+
+    return status == SN_OK ? routes[call->request.command].handle(call, error) : status;
+}
+
+/* Only the answer in the seat is certain, but a job may hold the seat for the length of a checkpoint. */
+static sn_status in_idle_seat(sn_keeper_request *call, sn_error *error)
+{
+    const sn_status status = check_no_job(call, error);
+
+    return status == SN_OK ? in_seat(call, handle_unless_working, error) : status;
+}
+
 static void audit(sn_keeper_request *call, const char *action, sn_status outcome, bool always)
 {
     const char *session = call->access.session.id;
@@ -115,8 +140,7 @@ static sn_status run_command(sn_keeper_request *call, sn_error *error)
     if (status == SN_OK && !routes[command].takes_fields)
         status = sn_fields_known(call->request.body.fields, SN_NAMES(NULL), error);
     if (status == SN_OK)
-        status = routes[command].in_seat ? in_seat(call, routes[command].handle, error)
-                                         : routes[command].handle(call, error);
+        status = routes[command].in_seat ? in_idle_seat(call, error) : routes[command].handle(call, error);
     audit_command(call, status);
     return status;
 }

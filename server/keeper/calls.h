@@ -3,8 +3,7 @@
 #define SN_KEEPER_CALLS_H
 
 #include "server/keeper/auditor.h"
-#include "server/keeper/datasets/datasets.h"
-#include "server/keeper/sessions.h"
+#include "server/keeper/jobs/jobs.h"
 
 typedef struct {
     const sn_options *options;
@@ -14,6 +13,7 @@ typedef struct {
     sn_auditor auditor;
     sn_sessions sessions;
     sn_datasets datasets;
+    sn_jobs jobs;
     sn_region board; /* an sn_board */
 
     /* For monitoring. */

@@ -149,6 +149,16 @@ static sn_status start_front(daemon_parts *self, sn_error *error)
     return status;
 }
 
+static sn_status resume_jobs(daemon_parts *self, sn_error *error)
+{
+    sn_keeper *keeper = &self->keeper;
+
+    keeper->jobs.sessions = &keeper->sessions;
+    keeper->jobs.datasets = &keeper->datasets;
+    keeper->jobs.pool = self->pool;
+    return sn_jobs_resume_all(&keeper->jobs, error);
+}
+
 static sn_status start(daemon_parts *self, const sn_options *options, sn_error *error)
 {
     sn_keeper *keeper = &self->keeper;
@@ -162,7 +172,8 @@ static sn_status start(daemon_parts *self, const sn_options *options, sn_error *
         (status = open_state(self, options, error)) != SN_OK ||
         (status = open_listener(self, options, error)) != SN_OK ||
         (status = sn_region_new_window(&keeper->board, sizeof(sn_board), error)) != SN_OK ||
-        (status = sn_pool_new(&self->pool, error)) != SN_OK || (status = start_front(self, error)) != SN_OK)
+        (status = sn_pool_new(&self->pool, error)) != SN_OK || (status = resume_jobs(self, error)) != SN_OK ||
+        (status = start_front(self, error)) != SN_OK)
         return status;
     self->started = true;
     sn_audit(&keeper->auditor, NULL, "start", "", SN_OK);
@@ -272,6 +283,7 @@ static bool park_sessions(daemon_parts *self)
     pthread_mutex_lock(&sessions->lock);
     sessions->lost_changes = false;
     pthread_mutex_unlock(&sessions->lock);
+    sn_jobs_pause_all(&self->keeper.jobs);
     for (int pass = 0; pass < 2; pass++) { /* the second is for those that a call held during the first */
         sn_sessions_park_all(sessions, self->pool);
         sn_pool_drain(self->pool, deadline);
@@ -298,6 +310,7 @@ static bool stop(daemon_parts *self)
     const bool whole = !self->started || park_sessions(self);
     if (self->started && whole)
         sn_log("stopped, with every session stored");
+    sn_jobs_pause_all(&keeper->jobs); /* a start that failed may have resumed some */
     sn_pool_free(self->pool);
     sn_ledger_free(keeper->sessions.workers.ledger);
     sn_region_free(&keeper->board);
@@ -312,10 +325,12 @@ static bool stop(daemon_parts *self)
 
 static int run_daemon(const sn_options *options)
 {
-    daemon_parts self = {.keeper = {.options = options,
-                                    .start_time = time(NULL),
-                                    .auditor.lock = PTHREAD_MUTEX_INITIALIZER,
-                                    .sessions.lock = PTHREAD_MUTEX_INITIALIZER}};
+    daemon_parts self = {
+        .keeper = {.options = options,
+                   .start_time = time(NULL),
+                   .jobs = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER},
+                   .auditor.lock = PTHREAD_MUTEX_INITIALIZER,
+                   .sessions.lock = PTHREAD_MUTEX_INITIALIZER}};
     sn_error error;
 
     sn_log_queue_start();

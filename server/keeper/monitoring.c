@@ -134,12 +134,12 @@ static sn_status reply_with_text(sn_keeper_request *call, const char *text, sn_e
 sn_status sn_show_metrics(sn_keeper_request *call, sn_error *error)
 {
     const sn_counters *counters = &((const sn_board *)call->keeper->board.data)->counters;
-    int64_t sessions = 0;
+    int64_t sessions = 0, jobs = 0;
     char *text = NULL;
     size_t size;
     sn_status status = sn_store_count_sessions(call->keeper->store, &sessions, error);
 
-    if (status != SN_OK)
+    if (status != SN_OK || (status = sn_store_count_running_jobs(call->keeper->store, &jobs, error)) != SN_OK)
         return status;
     FILE *out = open_memstream(&text, &size);
     if (!out)
@@ -147,6 +147,7 @@ sn_status sn_show_metrics(sn_keeper_request *call, sn_error *error)
     print_requests(out, counters);
     print_latencies(out, counters);
     print_sessions(out, call->keeper, sessions);
+    print_single(out, "sealnet_running_jobs", "gauge", "Jobs that have not ended", jobs);
     print_daemon(out, call->keeper);
     const bool is_whole = !ferror(out);
     status = fclose(out) == 0 && is_whole ? reply_with_text(call, text, error) : sn_fail_memory(error);

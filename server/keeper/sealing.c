@@ -16,7 +16,7 @@ static const char *const kind_names[] = {
 
 /* Whatever the worker says of these fields is overruled. `signers` binds a session, so a model file has none.
  */
-static sn_status write_manifest(sn_buffer *text, json_t *fields, sn_file_kind kind, const sn_worker *worker,
+static sn_status write_manifest(sn_buffer *text, json_t *fields, sn_file_kind kind, sn_worker *worker,
                                 sn_error *error)
 {
     if (!fields)
@@ -33,7 +33,9 @@ static sn_status write_manifest(sn_buffer *text, json_t *fields, sn_file_kind ki
          (json_object_set_new(fields, "session", json_string(worker->terms.id)) != 0 ||
           json_object_set_new(fields, "model_signer", json_string(worker->terms.signer)) != 0)))
         return sn_fail_memory(error);
-    return sn_manifest_encode(text, kind_names[kind], fields, error);
+
+    const sn_status status = sn_worker_state_privacy(worker, fields, error);
+    return status == SN_OK ? sn_manifest_encode(text, kind_names[kind], fields, error) : status;
 }
 
 static sn_status write_age_header(sn_sink output, sn_age_file_key *key, sn_file_kind kind,
@@ -149,6 +151,16 @@ static sn_status inherit(sn_worker *worker, const json_t *manifest, sn_error *er
     return SN_OK;
 }
 
+static sn_status inherit_statement(sn_worker *worker, const json_t *manifest, const sn_signer *signer,
+                                   sn_key_source *keys, sn_error *error)
+{
+    char name[SN_SIGNER_TEXT_SIZE];
+
+    sn_signer_format(name, signer);
+    return sn_statement_inherit(&worker->privacy, manifest, keys->is_own_signer(keys, signer) ? NULL : name,
+                                error);
+}
+
 static sn_status check_signer(const sn_session_record *record, const char *signer, sn_error *error)
 {
     if (sn_policy_accepts_signer(&record->policy, signer))
@@ -198,7 +210,8 @@ static sn_status verify(sn_worker *worker, const sn_message *opened, sn_file_kin
         return sn_fail_message(error);
     if ((status = sn_sealed_verify(&claim.signature, sn_tensor_bytes(text), &claim.digest, error)) == SN_OK &&
         (status = sn_manifest_parse(&manifest, sn_tensor_bytes(text), kind_names[kind], error)) == SN_OK &&
-        (status = inherit(worker, manifest, error)) == SN_OK)
+        (status = inherit(worker, manifest, error)) == SN_OK &&
+        (status = inherit_statement(worker, manifest, &claim.signature.signer, keys, error)) == SN_OK)
         status = kind == SN_FILE_MODEL
                      ? admit_model(worker, &claim.signature.signer, record, error)
                      : admit_checkpoint(worker, manifest, &claim.signature.signer, keys, error);
@@ -239,6 +252,8 @@ sn_status sn_unseal(sn_worker **out, const sn_region *file, sn_file_kind kind,
         status = sn_call(&worker->process.channel, &request, &opened, error);
     if (status == SN_OK && sealed)
         status = verify(worker, &opened, kind, record, keys, error);
+    else if (status == SN_OK)
+        worker->privacy.other_training = true; /* nobody vouches for a plain file */
     if (status == SN_OK)
         status = sn_worker_begin(worker, NULL, NULL, error);
 

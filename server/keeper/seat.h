@@ -1,4 +1,4 @@
-/* The inside of a seat, which sessions.c and parking.c share. */
+/* The inside of a seat, which sessions.c, parking.c and reserving.c share. */
 #ifndef SN_KEEPER_SEAT_H
 #define SN_KEEPER_SEAT_H
 
@@ -16,14 +16,20 @@ struct sn_seat {
     bool has_room;   /* it counts among the live */
     bool is_evicted; /* its session is deleted, so its worker's end is no fault */
     sn_chore chore;
+    bool is_reserved; /* for a job, which counts as a user. Changes under both locks */
 
     /* Guards what follows, which is free to the table's lock while there are no users. */
     pthread_mutex_t taken;
     sn_worker *worker; /* changes under both locks */
     bool worker_died;  /* and no caller has been told yet */
+    pthread_cond_t vacated;
 };
 
-/* Leaves a seat with no caller to tell if its worker has died. */
-void sn_seat_vacate(sn_seat *seat);
+/* With the table's lock held. Where the session's seat is in the list, or else the list's end. */
+sn_seat **sn_seat_place(sn_sessions *sessions, const char *id);
+/* Stops a worker whose channel has broken, and returns whether there was one. */
+bool sn_seat_bury_if_dead(sn_seat *seat);
+/* Gives the job that has reserved the seat a moment to start its worker. Fails if it has none by then. */
+SN_MUST_USE sn_status sn_seat_await_job(sn_seat *seat, sn_error *error);
 
 #endif

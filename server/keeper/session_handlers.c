@@ -97,6 +97,7 @@ sn_status sn_delete_session(sn_keeper_request *call, sn_error *error)
     if (status == SN_OK) {
         sn_invalidate_grants(call->keeper);
         sn_sessions_evict(sessions_of(call), id);
+        sn_jobs_cancel(&call->keeper->jobs, id);
     }
     return status;
 }

@@ -7,7 +7,7 @@
 #include "server/common/log.h"
 #include "server/common/system.h"
 
-static sn_seat **place_of(sn_sessions *sessions, const char *id)
+sn_seat **sn_seat_place(sn_sessions *sessions, const char *id)
 {
     sn_seat **place = &sessions->seats;
 
@@ -20,9 +20,12 @@ sn_status sn_sessions_enter_new(sn_sessions *sessions, sn_seat **out, const sn_s
                                 sn_error *error)
 {
     pthread_mutex_lock(&sessions->lock);
-    sn_seat **place = place_of(sessions, record->id);
+    sn_seat **place = sn_seat_place(sessions, record->id);
     if (!*place && (*place = malloc(sizeof **place)))
-        **place = (sn_seat){.sessions = sessions, .record = *record, .taken = PTHREAD_MUTEX_INITIALIZER};
+        **place = (sn_seat){.sessions = sessions,
+                            .record = *record,
+                            .taken = PTHREAD_MUTEX_INITIALIZER,
+                            .vacated = PTHREAD_COND_INITIALIZER};
     sn_seat *seat = *out = *place;
     if (seat)
         seat->users++;
@@ -74,8 +77,7 @@ static sn_worker *take_dead_worker(sn_seat *seat)
     return worker;
 }
 
-/* Returns whether its worker had died. */
-static bool bury_if_dead(sn_seat *seat)
+bool sn_seat_bury_if_dead(sn_seat *seat)
 {
     if (!seat->worker || !seat->worker->process.channel.broken)
         return false;
@@ -90,13 +92,14 @@ void sn_seat_vacate(sn_seat *seat)
 {
     sn_sessions *sessions = seat->sessions;
 
-    bury_if_dead(seat);
+    sn_seat_bury_if_dead(seat);
     pthread_mutex_lock(&sessions->lock);
-    if (!seat->worker)
+    if (!seat->worker && !seat->is_reserved)
         give_up_room(seat);
     const bool needless = --seat->users == 0 && !seat->worker && !seat->worker_died;
     if (needless)
-        *place_of(sessions, seat->record.id) = seat->next;
+        *sn_seat_place(sessions, seat->record.id) = seat->next;
+    pthread_cond_broadcast(&seat->vacated);
     pthread_mutex_unlock(&seat->taken);
     pthread_mutex_unlock(&sessions->lock);
     if (needless)
@@ -117,7 +120,7 @@ sn_status sn_seat_leave(sn_seat *seat, sn_status status, sn_error *error)
     sn_session_record current;
 
     /* Deleting a session kills its worker too. */
-    if (status != SN_OK && bury_if_dead(seat) &&
+    if (status != SN_OK && sn_seat_bury_if_dead(seat) &&
         (status = sn_store_find_session(seat->sessions->store, &current, seat->record.id, NULL, error)) ==
             SN_OK)
         status = tell_of_death(seat, error);
@@ -125,19 +128,28 @@ sn_status sn_seat_leave(sn_seat *seat, sn_status status, sn_error *error)
     return status;
 }
 
-sn_status sn_seat_worker(sn_seat *seat, sn_worker **out, sn_error *error)
+sn_status sn_seat_resume(sn_seat *seat, sn_worker **out, sn_error *error)
 {
     sn_sessions *sessions = seat->sessions;
-    sn_status status = SN_OK;
+    sn_status status;
 
-    *out = seat->worker;
-    if (seat->worker_died)
-        return tell_of_death(seat, error);
-    if (!*out && (status = sn_seat_make_room(seat, error)) == SN_OK &&
+    if ((status = sn_seat_make_room(seat, error)) == SN_OK &&
         (status = sn_checkpoint_resume(out, &sessions->checkpoints, &seat->record, &sessions->workers,
                                        error)) == SN_OK)
         sn_seat_replace_worker(seat, *out);
     return status;
+}
+
+sn_status sn_seat_worker(sn_seat *seat, sn_worker **out, sn_error *error)
+{
+    const sn_status status = sn_seat_await_job(seat, error);
+
+    *out = seat->worker;
+    if (status != SN_OK)
+        return status;
+    if (seat->worker_died)
+        return tell_of_death(seat, error);
+    return *out ? SN_OK : sn_seat_resume(seat, out, error);
 }
 
 void sn_seat_replace_worker(sn_seat *seat, sn_worker *worker)
@@ -210,7 +222,7 @@ static void interrupt(const sn_seat *seat)
 void sn_sessions_evict(sn_sessions *sessions, const char *id)
 {
     pthread_mutex_lock(&sessions->lock);
-    sn_seat *seat = *place_of(sessions, id);
+    sn_seat *seat = *sn_seat_place(sessions, id);
     if (seat) {
         interrupt(seat);
         seat->is_evicted = true;

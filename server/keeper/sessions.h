@@ -34,17 +34,30 @@ SN_MUST_USE sn_status sn_sessions_enter_new(sn_sessions *sessions, sn_seat **out
 /* Gives the seat up, and passes on the status of the work done there, which it words if the worker has died.
  */
 SN_MUST_USE sn_status sn_seat_leave(sn_seat *seat, sn_status status, sn_error *error);
+/* The same with no caller to tell. */
+void sn_seat_vacate(sn_seat *seat);
 
 /* Makes room for a worker, parking another session if need be. */
 SN_MUST_USE sn_status sn_seat_make_room(sn_seat *seat, sn_error *error);
 /* The session's worker, resumed if none is running. The first call after a worker's death fails with 503. */
 SN_MUST_USE sn_status sn_seat_worker(sn_seat *seat, sn_worker **out, sn_error *error);
+/* Gives it a fresh worker, from its checkpoint. */
+SN_MUST_USE sn_status sn_seat_resume(sn_seat *seat, sn_worker **out, sn_error *error);
 /* Switches the session over, and stops the worker that it had. `worker` may be NULL. */
 void sn_seat_replace_worker(sn_seat *seat, sn_worker *worker);
 /* Checkpoints its worker, if it has one that has changed. */
 SN_MUST_USE sn_status sn_seat_store(sn_seat *seat, sn_error *error);
 /* The same whatever its pulse says, but fails if its worker has died. A parked session is stored already. */
 SN_MUST_USE sn_status sn_seat_settle(sn_seat *seat, sn_error *error);
+
+/* Sets the seat aside for a job, and stops its worker. Until its release the seat keeps its room, and only
+ * the job starts, checkpoints or parks a worker there. Both are called from within the seat. */
+void sn_seat_reserve(sn_seat *seat);
+void sn_seat_release(sn_seat *seat);
+/* How the job enters the seat again. Gives its worker, or NULL if it has none that lives. */
+sn_worker *sn_seat_return(sn_seat *seat);
+/* The steps that the worker of a reserved seat has done, or 0. */
+uint64_t sn_sessions_job_step(sn_sessions *sessions, const char *id);
 
 /* Sets `live` in each object of a list of sessions. */
 SN_MUST_USE sn_status sn_sessions_mark_live(sn_sessions *sessions, json_t *list, sn_error *error);

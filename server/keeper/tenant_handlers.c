@@ -70,8 +70,10 @@ sn_status sn_revoke_key(sn_keeper_request *call, sn_error *error)
     for (size_t i = 0; status == SN_OK && i < json_array_size(sessions); i++)
         sn_sessions_evict(&call->keeper->sessions,
                           json_string_value(json_object_get(json_array_get(sessions, i), "id")));
-    if (status == SN_OK)
+    if (status == SN_OK) {
+        sn_jobs_cancel(&call->keeper->jobs, call->item);
         sn_datasets_sweep(&call->keeper->datasets);
+    }
     json_decref(sessions);
     return status;
 }

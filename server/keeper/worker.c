@@ -78,15 +78,18 @@ sn_status sn_worker_start(sn_worker **out, const sn_worker_kind *kind, const sn_
 sn_status sn_worker_begin(sn_worker *worker, const sn_body *creation, sn_message *reply, sn_error *error)
 {
     const sn_policy *policy = &worker->terms.policy;
-    sn_outgoing request = {.kind = SN_MSG_BEGIN, .note = SN_NOTE(worker->terms), .body = creation};
-    sn_status status = SN_OK;
+    sn_body inherited = {.fields = creation ? NULL : json_object()};
+    sn_outgoing request = {
+        .kind = SN_MSG_BEGIN, .note = SN_NOTE(worker->terms), .body = creation ? creation : &inherited};
+    sn_status status = creation ? SN_OK : sn_worker_state_privacy(worker, inherited.fields, error);
 
-    if (policy->has_max_rows)
+    if (status == SN_OK && policy->has_max_rows)
         status = sn_lease_begin(&worker->lease, &request.socket, &request.window, worker->kind->ledger,
                                 worker->lineage, policy->max_rows, error);
     if (status == SN_OK)
         status = sn_call(&worker->process.channel, &request, reply, error);
     sn_fd_close(&request.socket);
+    sn_body_clear(&inherited);
     worker->stored_changes = sn_worker_changes(worker);
     worker->touched = sn_now_ms();
     return status;
@@ -115,13 +118,60 @@ sn_status sn_worker_detach(sn_worker *worker, sn_error *error)
     return sn_call(&worker->process.channel, &(sn_outgoing){.kind = SN_MSG_DETACH}, NULL, error);
 }
 
+sn_status sn_worker_check_job(sn_worker *worker, uint64_t *batch, const sn_job_order *order, sn_error *error)
+{
+    sn_message reply;
+    sn_status status =
+        sn_call(&worker->process.channel, &(sn_outgoing){.kind = SN_MSG_JOB_CHECK, .note = SN_NOTE(*order)},
+                &reply, error);
+
+    if (status == SN_OK)
+        status = sn_message_note(batch, sizeof *batch, &reply, error);
+    sn_message_clear(&reply);
+    worker->touched = sn_now_ms();
+    return status;
+}
+
+sn_status sn_worker_start_job(sn_worker *worker, sn_channel *ending, const sn_job_order *order, int rows,
+                              sn_error *error)
+{
+    sn_body body = {.fields = json_object()};
+    sn_outgoing request = {.kind = SN_MSG_JOB_START, .note = SN_NOTE(*order), .body = &body, .window = rows};
+    sn_status status;
+
+    if ((status = sn_worker_state_privacy(worker, body.fields, error)) == SN_OK &&
+        (status = sn_channel_pair(ending, &request.socket, error)) == SN_OK &&
+        (status = sn_call(&worker->process.channel, &request, NULL, error)) != SN_OK)
+        sn_channel_close(ending);
+    sn_fd_close(&request.socket);
+    sn_body_clear(&body);
+    return status;
+}
+
+sn_status sn_worker_stop_job(sn_worker *worker, sn_error *error)
+{
+    return sn_call(&worker->process.channel, &(sn_outgoing){.kind = SN_MSG_JOB_STOP}, NULL, error);
+}
+
 void sn_worker_stop(sn_worker *worker)
 {
     if (!worker)
         return;
     end_process(worker);
+    sn_statement_clear(&worker->privacy);
     sodium_memzero(worker, sizeof *worker);
     free(worker);
+}
+
+sn_status sn_worker_state_privacy(sn_worker *worker, json_t *fields, sn_error *error)
+{
+    worker->privacy.other_training |= atomic_load(&((sn_pulse *)worker->pulse.data)->trained_openly) != 0;
+    return sn_statement_write(fields, &worker->privacy, error);
+}
+
+uint64_t sn_worker_job_step(const sn_worker *worker)
+{
+    return atomic_load(&((sn_pulse *)worker->pulse.data)->job_step);
 }
 
 uint64_t sn_worker_rows(const sn_worker *worker)

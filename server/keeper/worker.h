@@ -5,6 +5,7 @@
 
 #include "server/keeper/child.h"
 #include "server/keeper/ledger.h"
+#include "server/keeper/statement.h"
 
 enum { SN_LINEAGE_SIZE = 65 };
 
@@ -21,10 +22,11 @@ typedef struct {
     sn_session_terms terms;
     char lineage[SN_LINEAGE_SIZE]; /* a secret that a model shares with its copies */
     bool lost_recipients;          /* that its file listed, and its session does not */
-    sn_lease *lease;               /* under max_rows */
-    sn_region pulse;               /* an sn_pulse */
-    int64_t touched;               /* when the keeper last had a use for it */
-    uint64_t stored_changes;       /* the pulse's count that the checkpoint holds */
+    sn_statement privacy;
+    sn_lease *lease;         /* under max_rows */
+    sn_region pulse;         /* an sn_pulse */
+    int64_t touched;         /* when the keeper last had a use for it */
+    uint64_t stored_changes; /* the pulse's count that the checkpoint holds */
     int64_t stored_step;
 } sn_worker;
 
@@ -44,8 +46,18 @@ SN_MUST_USE sn_status sn_worker_begin(sn_worker *worker, const sn_body *creation
 SN_MUST_USE sn_status sn_worker_attach(sn_worker *worker, sn_channel *front, sn_grant grant, sn_error *error);
 /* Cuts the front off, once the calls that it has sent are answered. */
 SN_MUST_USE sn_status sn_worker_detach(sn_worker *worker, sn_error *error);
+/* Asks whether it could run a job, and gives its network's batch. */
+SN_MUST_USE sn_status sn_worker_check_job(sn_worker *worker, uint64_t *batch, const sn_job_order *order,
+                                          sn_error *error);
+/* Has it run one on the open file `rows`, and gives the channel on which it tells of the job's end. */
+SN_MUST_USE sn_status sn_worker_start_job(sn_worker *worker, sn_channel *ending, const sn_job_order *order,
+                                          int rows, sn_error *error);
+SN_MUST_USE sn_status sn_worker_stop_job(sn_worker *worker, sn_error *error);
 void sn_worker_stop(sn_worker *worker); /* accepts NULL */
 
+/* Sets the field `privacy` of `fields` to its model's statement. */
+SN_MUST_USE sn_status sn_worker_state_privacy(sn_worker *worker, json_t *fields, sn_error *error);
+uint64_t sn_worker_job_step(const sn_worker *worker);
 uint64_t sn_worker_changes(const sn_worker *worker);
 uint64_t sn_worker_rows(const sn_worker *worker); /* accepts NULL */
 /* Whether it holds something that its checkpoint does not. */

@@ -1,12 +1,10 @@
 /* max_rows, counted over a whole lineage, and which signers a session accepts. */
 #include <sodium.h>
 
-#include "proto/sealed.h"
-#include "tests/daemon/operating.h"
+#include "tests/daemon/forgery.h"
 
-static sn_age_identity owner;
+static test_forger forger;
 static char owner_recipient[SN_AGE_RECIPIENT_TEXT_SIZE];
-static sn_signing_key stranger;
 
 static test_session limited_session(const test_daemon *daemon, int max_rows)
 {
@@ -143,56 +141,15 @@ static void a_dead_worker_returns_no_rows(void **state)
 
 /* ---- Signers ---- */
 
-static sn_buffer plain_model(const test_session *session)
-{
-    const http_reply *reply = session_expect(session, 200, "GET", "/model", "");
-    sn_buffer plain = {0};
-    sn_error error;
-
-    assert_int_equal(sn_age_decrypt(&plain, sn_buffer_bytes(&reply->body), &owner, 1, &error), SN_OK);
-    return plain;
-}
-
-/* The session's model with these manifest members, signed by the stranger and encrypted to the daemon. With
- * `claims_daemon`, the signature names the daemon as its signer. */
-static sn_buffer forge(const test_session *session, const char *members, bool claims_daemon)
-{
-    sn_buffer plain = plain_model(session), text = {0}, inside = {0}, out = {0};
-    json_t *changes = json_loads(members, 0, NULL);
-    sn_age_recipient daemon;
-    sn_signature signature;
-    sn_digest digest;
-    sn_sealed file;
-    sn_error error;
-
-    assert_true(
-        sn_age_recipient_parse(&daemon, reply_text(admin_get(session->daemon, "/v1/info"), "recipient")));
-    assert_int_equal(sn_sealed_open(&file, sn_buffer_bytes(&plain), "model", &error), SN_OK);
-    assert_int_equal(json_object_update_new(file.manifest, changes), 0);
-    assert_true(sn_manifest_encode(&text, "model", file.manifest, &error) == SN_OK &&
-                sn_sealed_digest(&digest, file.body.tensors, file.body.tensor_count, &error) == SN_OK);
-    sn_sealed_sign(&signature, sn_buffer_bytes(&text), &digest, &stranger);
-    if (claims_daemon)
-        signature.signer = file.signature.signer;
-    sn_sealed_parts parts = {sn_buffer_bytes(&text), &signature, file.body.tensors, file.body.tensor_count};
-    assert_true(sn_sealed_write(sn_buffer_sink(&inside), &parts, NULL, &error) == SN_OK &&
-                sn_age_encrypt(&out, sn_buffer_bytes(&inside), &daemon, 1, &error) == SN_OK);
-    sn_sealed_clear(&file);
-    sn_buffer_free(&plain);
-    sn_buffer_free(&text);
-    sn_buffer_free(&inside);
-    return out;
-}
-
 static void a_forged_manifest_leaves_anothers_count_alone(void **state)
 {
     test_session victim = limited_session(*state, 20), own = limited_session(*state, 20),
                  target = session_create(*state, "{}");
-    sn_buffer guessed = forge(
-        &own,
+    sn_buffer guessed = model_forge(
+        &forger, &own,
         textf("{\"lineage\": \"%s%0*d\"}", session_id(&victim), 64 - (int)strlen(session_id(&victim)), 0),
         false);
-    sn_buffer impostor = forge(&victim, "{\"policy\": {\"max_rows\": 1000}}", true);
+    sn_buffer impostor = model_forge(&forger, &victim, "{\"policy\": {\"max_rows\": 1000}}", true);
 
     spend(&victim, 200, 5);
     assert_string_equal(reply_text(session_load(&target, 400, sn_buffer_bytes(&impostor)), "code"),
@@ -214,7 +171,7 @@ static void signing_a_lineage_anew_does_not_reset_it(void **state)
 
     spend(&victim, 200, 15);
     for (size_t i = 0; i < COUNT_OF(changes); i++) {
-        sn_buffer file = forge(&victim, changes[i], false);
+        sn_buffer file = model_forge(&forger, &victim, changes[i], false);
         test_session copy = session_from(*state, "{}", &file);
         sn_buffer_free(&file);
         session_expect(&copy, 200, "DELETE", "", "");
@@ -226,12 +183,13 @@ static void signing_a_lineage_anew_does_not_reset_it(void **state)
 static void signers_admit_only_their_own_files(void **state)
 {
     test_session source = limited_session(*state, 20);
-    sn_buffer daemons = session_save(&source), strangers = forge(&source, "{}", false);
-    sn_buffer plain = plain_model(&source), impostor = forge(&source, "{}", true);
+    sn_buffer daemons = session_save(&source), strangers = model_forge(&forger, &source, "{}", false);
+    sn_buffer plain = model_decrypt(&source, &forger.identity),
+              impostor = model_forge(&forger, &source, "{}", true);
     char signer_text[SN_SIGNER_TEXT_SIZE];
     sn_signer signer;
 
-    sn_signing_key_signer(&signer, &stranger);
+    sn_signing_key_signer(&signer, &forger.key);
     sn_signer_format(signer_text, &signer);
     test_session beside = session_create(*state, textf("{\"signers\": [\"%s\"]}", signer_text));
     test_session inside = session_create(*state, textf("{\"policy\": {\"signers\": [\"%s\"]}}",
@@ -269,7 +227,7 @@ int main(void)
     };
     if (sodium_init() < 0)
         return 1;
-    snprintf(owner_recipient, sizeof owner_recipient, "%s", owner_create(&owner));
-    sn_signing_key_generate(&stranger);
+    snprintf(owner_recipient, sizeof owner_recipient, "%s", owner_create(&forger.identity));
+    sn_signing_key_generate(&forger.key);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -198,7 +198,9 @@ sn_status sn_set_readers(sn_keeper_request *call, sn_error *error)
 
 sn_status sn_delete_dataset(sn_keeper_request *call, sn_error *error)
 {
-    const sn_status status = check_owner(call, error);
+    sn_status status = check_owner(call, error);
 
-    return status == SN_OK ? sn_dataset_delete(&call->keeper->datasets, call->item, error) : status;
+    if (status == SN_OK && (status = sn_dataset_delete(&call->keeper->datasets, call->item, error)) == SN_OK)
+        sn_jobs_cancel(&call->keeper->jobs, call->item);
+    return status;
 }
