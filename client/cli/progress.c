@@ -70,8 +70,8 @@ static void format_figures(char out[LINE_SIZE], const progress *meter)
     if (left >= 3600)
         snprintf(hours, sizeof hours, "%" PRIu64 ":", left / 3600);
     snprintf(out, LINE_SIZE, "%3d%%%s  %.0f rows/s  %s%0*d:%02d left",
-             (int)(100 * meter->done / meter->steps), loss, rows_per_second(meter), hours, *hours ? 2 : 1,
-             (int)(left / 60 % 60), (int)(left % 60));
+             (int)(100 * (double)meter->done / (double)meter->steps), loss, rows_per_second(meter), hours,
+             *hours ? 2 : 1, (int)(left / 60 % 60), (int)(left % 60));
 }
 
 /* A line that reached the last column would wrap, and could not be drawn over. */

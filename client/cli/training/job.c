@@ -80,11 +80,25 @@ static bool is_outage(sealnet_status status)
     return status == SEALNET_TRANSPORT || status == SEALNET_NOT_CONFIGURED || status > SEALNET_INTERNAL;
 }
 
+static bool is_throttled(const follower *self)
+{
+    return strcmp(sealnet_error_code(self->daemon->client), "rate_limited") == 0;
+}
+
+/* With the library's own retries, a last refusal could hide an earlier attempt that was charged. */
+static sealnet_status start_once(follower *self, sealnet_reply **reply)
+{
+    sealnet_client_set(self->daemon->client, SEALNET_OPT_RETRIES, "0");
+    sealnet_status status = sealnet_job_start(self->daemon->session, self->request, reply);
+    self->may_exist |= is_outage(status);
+    return status;
+}
+
 static sealnet_status call_once(follower *self, sealnet_reply **reply)
 {
     const char *id = self->run->job;
     if (!*id)
-        return sealnet_job_start(self->daemon->session, self->request, reply);
+        return start_once(self, reply);
     return interrupt_requested() ? sealnet_job_cancel(self->daemon->client, id, reply)
                                  : sealnet_job_describe(self->daemon->client, id, reply);
 }
@@ -95,12 +109,10 @@ static sealnet_status refresh(follower *self)
     sealnet_reply *reply;
     sealnet_status status = call_once(self, &reply);
     time_t deadline = time(NULL) + OUTAGE_SECONDS;
-    self->may_exist |= is_outage(status);
     if (is_outage(status) && !interrupt_requested())
         note("%s. Waiting up to %d minutes for the daemon", sealnet_error_message(self->daemon->client),
              OUTAGE_SECONDS / 60);
-    while ((is_outage(status) || (status == SEALNET_TOO_MANY && *self->run->job)) && !interrupt_requested() &&
-           time(NULL) < deadline) {
+    while ((is_outage(status) || is_throttled(self)) && !interrupt_requested() && time(NULL) < deadline) {
         pause_for(LONGEST_PAUSE_MS);
         status = call_once(self, &reply);
     }
@@ -197,11 +209,13 @@ static bool start_and_follow(follower *self)
 
 bool training_run_job(training *run)
 {
+    size_t network_batch = run->data.form.batch * chain_subdivisions(&run->model);
     follower self = {.run = run,
                      .daemon = &run->model.parts[PART_SEALED],
-                     .batch_rows = training_job_batch(run, run->data.form.batch)};
-    uint64_t steps = training_length(run, run->data.form.batch);
-    double per_epoch = (double)steps / (double)run->args->number[OPT_EPOCHS];
+                     .batch_rows = training_job_batch(run, network_batch)};
+    uint64_t steps = training_length(run, network_batch);
+    double per_epoch = (double)resident_steps(run->args, run->data.inputs.rows, self.batch_rows) /
+                       (double)run->args->number[OPT_EPOCHS];
 
     run->first_step = json_integer_value(chain_field(&run->model, PART_SEALED, "step"));
     if (self.batch_rows > run->data.inputs.rows)
@@ -214,6 +228,7 @@ bool training_run_job(training *run)
     run->meter = progress_start(steps, per_epoch, run->args->text[OPT_JSON] != NULL);
     self.request = compose_request(run->args, steps, self.batch_rows);
     bool ok = (self.request || fail_memory()) && start_and_follow(&self);
+    sealnet_client_set(self.daemon->client, SEALNET_OPT_RETRIES, NULL);
     sealnet_reply_free(self.job);
     free(self.request);
     return ok;

@@ -115,6 +115,7 @@ static bool complete_part(training *run, int part, json_t *record)
     json_t *changes = json_pack("{sO}", "data", record);
     bool ok =
         (changes || fail_memory()) && (part != model->last || add_classes(run, changes)) &&
+        add_published_scaling(run, changes) &&
         (part != model->first ||
          add_standardisation(run, changes, json_object_get(chain_field(model, part, "network"), "input")));
     char *body = dump_json(changes);

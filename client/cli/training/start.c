@@ -11,10 +11,10 @@
 
 uint64_t training_length(const training *run, size_t batch_rows)
 {
-    if (run->resident)
-        return resident_steps(run->args, run->data.inputs.rows, training_job_batch(run, batch_rows));
     if (!run->args->text[OPT_EPOCHS] && run->model.cfg_max_batches)
         return run->model.cfg_max_batches;
+    if (run->resident)
+        return resident_steps(run->args, run->data.inputs.rows, training_job_batch(run, batch_rows));
     return run->args->number[OPT_EPOCHS] * batches_in(run->data.used.count, batch_rows);
 }
 
@@ -102,8 +102,9 @@ static bool start_from_cfg(training *run)
 {
     json_t *policy = NULL;
     bool ok = choose_policy(run, &policy, NULL) && chain_from_cfg(&run->model, run->args, policy) &&
-              chain_open_data(&run->model, &run->data, run->args, DATA_TO_TRAIN) &&
-              choose_rows(run, NULL, NULL) && (training_complete_chain(run) || explain_refusal(run));
+              (run->resident || (chain_open_data(&run->model, &run->data, run->args, DATA_TO_TRAIN) &&
+                                 choose_rows(run, NULL, NULL))) &&
+              (training_complete_chain(run) || explain_refusal(run));
     json_decref(policy);
     return ok;
 }
@@ -252,7 +253,7 @@ static bool check_options(const arguments *args)
                           "is settled when a dataset is created, so leave it out") &&
            options_refuse(args, OPT(RESUME),
                           "goes with --data; --model trains a model further, as a new job") &&
-           options_refuse(args, OPT(CFG) | OPT(HOLDOUT) | OPT(PLOT) | OPT(NO_SHUFFLE),
+           options_refuse(args, OPT(PARTITION) | OPT(HOLDOUT) | OPT(PLOT) | OPT(NO_SHUFFLE),
                           "goes with --data, not with --dataset");
 }
 
