@@ -92,25 +92,24 @@ static void further_files_are_read_as_the_first(void **state)
     expect_refusal("sealnet dataset append $(cat id) " PETS, "only their numbers");
 }
 
-/* The quota lets some pieces in, and refuses the next. */
+#define AS_TENANT "export SEALNET_TOKEN=$(jq -r .token key.json); "
+#define WIDE " --data wide.idx --labels wide.txt "
+#define APPEND "sealnet dataset append $(cat id)" WIDE
+
+/* The quota has room for 7 of the wide rows, so it lets one piece in and refuses the next. */
 static void an_unfinished_upload_is_deleted_or_can_be_finished(void **state)
 {
     (void)state;
-    run("sealnet keys create small --max-datasets 2 --max-data 7M --json >key.json\n"
-        "jq -e '.quota | .datasets == 2 and .dataset_bytes == 7340032' key.json");
-#define AS_SMALL "export SEALNET_TOKEN=$(jq -r .token key.json); "
-    expect_refusal(AS_SMALL CREATE "--data wide.idx --labels wide.txt", "its dataset is deleted");
-    assert_string_equal(run(AS_SMALL "sealnet dataset")->out, "");
+    run("sealnet keys create small --max-datasets 3 --max-data 22M --json >key.json\n"
+        "sealnet keys --json | jq -e '.keys[-1].quota | .datasets == 3 and .dataset_bytes == "
+        "23068672'\n" AS_TENANT CREATE WIDE "--keep-open >id; " CREATE WIDE ">other");
+    expect_refusal(AS_TENANT CREATE WIDE, "its dataset is deleted");
+    run(AS_TENANT "test $(sealnet dataset | wc -l) = 2");
 
-    run("sealnet keys create larger --max-data 16M --json >key.json; " AS_SMALL CREATE
-        "--data wide.idx --labels wide.txt --keep-open >id\n"
-        "(printf '\\0\\0\\10\\2\\0\\0\\0\\1\\0\\60\\0\\0'; head -c 3M /dev/zero) | " CREATE
-        "--data /dev/stdin --labels <(echo 1) >other");
-#define APPEND "sealnet dataset append $(cat id) --data wide.idx --labels wide.txt "
-    expect_refusal(AS_SMALL APPEND, "only 1 of the 3 rows are known to be in the dataset; --at 3");
-    expect_refusal(AS_SMALL "sealnet dataset delete $(cat other) >&2; " APPEND "--at 3", "only 2 of the 3");
-    expect_refusal(AS_SMALL APPEND "--at 1", "does not fit");
-    run(AS_SMALL APPEND "--at 2 --json | jq -e '.rows == 5'");
+    expect_refusal(AS_TENANT APPEND, "only 1 of the 3 rows are known to be in the dataset; --at 3");
+    expect_refusal(AS_TENANT APPEND "--at 0", "does not fit");
+    run(AS_TENANT "sealnet dataset delete $(cat other); " APPEND "--at 3; " APPEND "--at 3\n"
+                  "sealnet dataset show $(cat id) --json | jq -e '.rows == 6'");
     run("sealnet keys revoke $(jq -r .id key.json)");
 }
 

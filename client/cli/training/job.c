@@ -201,6 +201,7 @@ static bool start_and_follow(follower *self)
         return remote_ok(self->daemon, status, "the job was refused, and nothing was charged");
     if (status != SEALNET_OK)
         return fail_out_of_touch(self, status);
+    sealnet_client_set(self->daemon->client, SEALNET_OPT_RETRIES, NULL);
     announce(self);
     if ((status = follow(self)) != SEALNET_OK)
         return fail_out_of_touch(self, status);
@@ -228,7 +229,6 @@ bool training_run_job(training *run)
     run->meter = progress_start(steps, per_epoch, run->args->text[OPT_JSON] != NULL);
     self.request = compose_request(run->args, steps, self.batch_rows);
     bool ok = (self.request || fail_memory()) && start_and_follow(&self);
-    sealnet_client_set(self.daemon->client, SEALNET_OPT_RETRIES, NULL);
     sealnet_reply_free(self.job);
     free(self.request);
     return ok;
