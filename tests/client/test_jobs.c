@@ -41,7 +41,7 @@ static void the_walk_through_learns_and_states_its_privacy(void **state)
     assert_contains(result->out, "no other training\nill\nwell\n");
     expect_refusal(
         "SEALNET_TOKEN=$(jq -r .token analyst.json) sealnet train --model visits.age --dataset $(cat id) "
-        "--epsilon 1.5 --out refused",
+        "--epsilon 1.9 --out refused",
         "nothing was charged");
     run(SHOW_DATASET "'.spent > 1.49 and .spent <= 1.5'");
 }
