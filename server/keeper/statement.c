@@ -68,9 +68,10 @@ sn_status sn_statement_inherit(sn_statement *statement, const json_t *manifest, 
             return status;
         stated_steps += steps;
     }
-    /* Steps that no job explains, as in a file that has no statement. */
-    statement->other_training =
-        other_training || json_integer_value(json_object_get(manifest, "step")) > stated_steps;
+    /* Steps that no job explains, as in a file that has no statement, leave the mark. So does a stranger's
+     * word that nothing has trained the model, since no entry would show whose word that was. */
+    statement->other_training = other_training || (stranger && !statement->jobs) ||
+                                json_integer_value(json_object_get(manifest, "step")) > stated_steps;
     return SN_OK;
 }
 

@@ -1,7 +1,8 @@
 /* A job's life: starting, being seen, stopping, and outliving its worker and its daemon. */
-#include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/keeper/state_dir.h"
 #include "tests/daemon/jobs.h"
 
 typedef struct {
@@ -102,6 +103,49 @@ static void a_job_carries_on_after_a_restart(void **state)
     test_daemon_restart(s.daemon);
     const int64_t steps = reply_integer(job_await(&s.session, &s.job, "done"), "steps");
     assert_int_equal(session_figure(&s.session, "step"), steps);
+}
+
+/* A folder in the place of its draft makes every checkpoint fail. */
+static void a_job_waits_for_a_disk_that_fails(void **state)
+{
+    scene s = set_scene(*state);
+    char draft[256];
+
+    snprintf(draft, sizeof draft, "%s" SN_DRAFT_SUFFIX, checkpoint_path(&s.session));
+    assert_int_equal(mkdir(draft, 0700), 0);
+    job_refused(&s.session, &s.data, SHORT_DP_JOB, 503, NULL);
+    assert_true(job_data_spent(s.daemon, &s.data) == 0);
+    assert_int_equal(rmdir(draft), 0);
+
+    s.job = job_start(&s.session, &s.data, ENDLESS_JOB);
+    test_daemon_crash(s.daemon);
+    store_edit(s.daemon, "UPDATE jobs SET plan = json_set(plan, '$.steps', 7)");
+    assert_int_equal(mkdir(draft, 0700), 0);
+    test_daemon_restart(s.daemon);
+    job_await_step(&s.session, &s.job, 6);
+    usleep(100000);
+    session_expect(&s.session, 409, "GET", "/weights", "");
+    assert_string_equal(reply_text(job_show(&s.session, &s.job), "state"), "running");
+    assert_int_equal(rmdir(draft), 0);
+    job_await(&s.session, &s.job, "done");
+    assert_int_equal(session_step(&s.session), 8);
+}
+
+static void a_long_history_is_listed_from_its_end(void **state)
+{
+    scene s = start_endless_job(*state);
+
+    test_daemon_stop(s.daemon);
+    store_edit(s.daemon,
+               "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1200)"
+               " INSERT INTO jobs (id, key, session, dataset, request, plan, state)"
+               " SELECT 'j' || i, key, session, dataset, '', plan, 'cancelled' FROM jobs, n ORDER BY i");
+    test_daemon_restart(s.daemon);
+    const http_reply *list = admin_get(s.daemon, "/v1/jobs");
+    assert_int_equal(reply_count(list, "jobs"), 1000);
+    assert_true(reply_item(list, "jobs", s.job.id) && reply_item(list, "jobs", "j1200"));
+    assert_null(reply_item(list, "jobs", "j201"));
+    admin_get(s.daemon, "/v1/jobs/j201");
 }
 
 static void a_job_is_checkpointed_and_never_parked(void **state)
@@ -247,6 +291,8 @@ int main(void)
         DAEMON_TEST(a_working_session_only_describes_itself, "--threads", "1"),
         DAEMON_TEST(a_repeated_key_gives_the_same_job, "--threads", "1"),
         DAEMON_TEST(a_job_carries_on_after_a_restart, "--threads", "1"),
+        DAEMON_TEST(a_job_waits_for_a_disk_that_fails, "--threads", "1"),
+        DAEMON_TEST(a_long_history_is_listed_from_its_end, "--threads", "1"),
         DAEMON_TEST(a_job_is_checkpointed_and_never_parked, "--threads", "1", "--idle-seconds", "1",
                     "--checkpoint-seconds", "1", "--live-sessions", "1"),
         DAEMON_TEST(a_dead_worker_is_replaced_but_not_for_ever, "--threads", "1"),

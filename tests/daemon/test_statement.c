@@ -149,7 +149,7 @@ static void the_daemon_does_not_put_its_name_to_a_strangers_claim(void **state)
 
 static void a_model_stripped_of_its_statement_gets_the_mark(void **state)
 {
-    const char *const stripped[] = {"{\"privacy\": null}",
+    const char *const stripped[] = {"{\"privacy\": null}", "{\"privacy\": null, \"step\": 0}",
                                     "{\"privacy\": {\"jobs\": [], \"other_training\": false}}"};
     const test_session session = trained_session(*state);
 

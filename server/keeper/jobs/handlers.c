@@ -9,6 +9,8 @@
 #include "server/keeper/jobs/request.h"
 #include "server/keeper/jobs/supervisor.h"
 
+enum { MOST_LISTED = 1000 };
+
 /* ---- Showing ---- */
 
 /* Takes over `more`. Gives NULL if either is, or memory runs out. */
@@ -42,7 +44,7 @@ static json_t *describe(const sn_job *job)
 
 static sn_job_filter visible_jobs(const sn_keeper_request *call, const char *id)
 {
-    return (sn_job_filter){.id = id, .visible_to = call->access.who.key};
+    return (sn_job_filter){.id = id, .visible_to = call->access.who.key, .most = MOST_LISTED};
 }
 
 sn_status sn_show_job(sn_keeper_request *call, sn_error *error)

@@ -117,14 +117,18 @@ sn_status sn_store_each_job(sn_store *store, sn_job_filter filter, sn_job_visito
     char sql[512];
 
     /* A term for each member that is set, so that SQLite can use an index. */
-    snprintf(sql, sizeof sql,
-             "SELECT j.id, j.key, session, dataset, d.key, plan, state, step, cause_code, cause, j.created,"
-             " ended FROM jobs j LEFT JOIN datasets d ON d.id = dataset WHERE true%s%s%s%s ORDER BY j.rowid",
-             filter.id ? " AND j.id = ?1" : "", filter.dataset ? " AND dataset = ?2" : "",
-             filter.visible_to ? " AND ?3 IN (j.key, d.key)" : "",
-             filter.is_running ? " AND state = 'running'" : "");
-    return sql_query(store, sql, SQL_VALUES(filter.id, filter.dataset, filter.visible_to), visit_row,
-                     &(visitor){visit, context}, error);
+    snprintf(
+        sql, sizeof sql,
+        "SELECT * FROM (SELECT j.id, j.key, session, dataset, d.key, plan, state, step, cause_code, cause,"
+        " j.created, ended, j.rowid AS place FROM jobs j LEFT JOIN datasets d ON d.id = dataset"
+        " WHERE true%s%s%s%s ORDER BY state = 'running' DESC, place DESC LIMIT ?4) ORDER BY place",
+        filter.id ? " AND j.id = ?1" : "", filter.dataset ? " AND dataset = ?2" : "",
+        filter.visible_to ? " AND ?3 IN (j.key, d.key)" : "",
+        filter.is_running ? " AND state = 'running'" : "");
+    return sql_query(
+        store, sql,
+        SQL_VALUES(filter.id, filter.dataset, filter.visible_to, SQL_INTEGER(filter.most ? filter.most : -1)),
+        visit_row, &(visitor){visit, context}, error);
 }
 
 static sn_status append_job(void *out, const sn_job *job, sn_error *error)

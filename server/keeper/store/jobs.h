@@ -49,11 +49,12 @@ SN_MUST_USE sn_status sn_store_add_job(sn_store *store, const sn_job *job, const
 SN_MUST_USE sn_status sn_store_update_job(sn_store *store, const sn_job *job, sn_error *error);
 SN_MUST_USE sn_status sn_store_cancel_all_jobs(sn_store *store, sn_error *error);
 
-/* A member that is NULL or false matches every job. */
+/* A member that is NULL, 0 or false matches every job. */
 typedef struct {
     const char *id, *dataset;
     const char *visible_to; /* the job's key, or its dataset's owner */
     bool is_running;
+    int64_t most; /* 0 for all; else those that are running, and then the latest, up to this many */
 } sn_job_filter;
 
 typedef sn_status sn_job_visitor(void *context, const sn_job *job, sn_error *error);
