@@ -63,7 +63,7 @@ static vector plain_gradient(nn_model *model, nn_batch row)
 /* The clip is the rows' mean norm, so some are clipped and some are not. */
 static vector clipped_sum(double *clip, const net_spec *spec, nn_model *plain, const sample *data)
 {
-    vector rows[16], sum;
+    vector rows[16] = {0}, sum;
 
     *clip = 0;
     for (size_t row = 0; row < data->batch.rows; row++) {
