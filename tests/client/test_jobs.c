@@ -114,6 +114,17 @@ static void plain_jobs_learn_classes_and_numbers(void **state)
     assert_nothing_left_behind();
 }
 
+static void a_session_is_trained_in_place_and_its_jobs_add_up(void **state)
+{
+    (void)state;
+    run(NEW_DATASET("--epsilon 2") TRAIN
+        "--epsilon 0.5 --out m.age; id=$(sealnet sessions load m.age)\n"
+        "sealnet train --session $id --dataset $(cat id) --epsilon 1 --json | jq -se '.[-1] | .step == 12 "
+        "and .model == null'\n"
+        "sealnet sessions save $id --out m.age; sealnet sessions delete $id\n"
+        "sealnet verify m.age | grep -E '2 jobs together: at most epsilon 1.(49|5)[0-9]* at delta 2e-05'");
+}
+
 static void an_owner_cannot_pass_the_statement_off_as_the_daemons(void **state)
 {
     (void)state;
@@ -190,6 +201,7 @@ int main(void)
         cmocka_unit_test(a_plan_is_what_the_job_is_charged),
         cmocka_unit_test(mistakes_cost_nothing),
         cmocka_unit_test(plain_jobs_learn_classes_and_numbers),
+        cmocka_unit_test(a_session_is_trained_in_place_and_its_jobs_add_up),
         cmocka_unit_test(an_owner_cannot_pass_the_statement_off_as_the_daemons),
         cmocka_unit_test(a_signal_cancels_and_saves_even_after_a_crash),
         cmocka_unit_test(a_job_that_another_cancels_is_saved_and_fails),

@@ -38,11 +38,36 @@ static void print_job(json_t *job)
     json_decref(text);
 }
 
+/* Of all the jobs on the same dataset as jobs[last], if there are several and that is the last of them. */
+static void print_total(const json_t *jobs, size_t last)
+{
+    const json_t *dataset = json_object_get(json_array_get(jobs, last), "dataset");
+    double epsilon = 0, delta = 0;
+    size_t count = 0;
+    for (size_t i = json_array_size(jobs); i--;) {
+        const json_t *job = json_array_get(jobs, i);
+        if (!json_equal(json_object_get(job, "dataset"), dataset))
+            continue;
+        if (i > last)
+            return;
+        epsilon += json_number_value(json_object_get(job, "epsilon"));
+        delta += json_number_value(json_object_get(job, "delta"));
+        count++;
+    }
+    char text[160];
+    snprintf(text, sizeof text, "that dataset's %zu jobs together: at most epsilon %.6g at delta %g", count,
+             epsilon, delta);
+    if (count > 1)
+        print_line(text);
+}
+
 static void print_statement(const json_t *statement)
 {
     const json_t *jobs = json_object_get(statement, "jobs");
-    for (size_t i = 0; i < json_array_size(jobs); i++)
+    for (size_t i = 0; i < json_array_size(jobs); i++) {
         print_job(json_array_get(jobs, i));
+        print_total(jobs, i);
+    }
     if (!jobs)
         print_line("no signed statement, so no guarantee");
     else if (json_is_true(json_object_get(statement, "other_training")))

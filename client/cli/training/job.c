@@ -198,7 +198,7 @@ static bool start_and_follow(follower *self)
 {
     sealnet_status status = refresh(self);
     if (status >= SEALNET_INVALID && status < SEALNET_INTERNAL && !self->may_exist)
-        return remote_ok(self->daemon, status, "the job was refused, and nothing was charged");
+        return remote_ok(self->daemon, status, "the job was refused");
     if (status != SEALNET_OK)
         return fail_out_of_touch(self, status);
     sealnet_client_set(self->daemon->client, SEALNET_OPT_RETRIES, NULL);
