@@ -140,7 +140,7 @@ static sn_status check_header(int fd, sn_error *error)
 }
 
 /* Leaves the row in `reader->record`, after the salt. */
-static sn_status open_record(sn_row_reader *reader, uint64_t index, bool decrypts, sn_error *error)
+static sn_status open_record(sn_row_reader *reader, uint64_t index, sn_error *error)
 {
     uint8_t *row = reader->record + SALT;
     const size_t size = reader->record_size - SALT - TAG;
@@ -152,8 +152,8 @@ static sn_status open_record(sn_row_reader *reader, uint64_t index, bool decrypt
     if (status != SN_OK)
         return status;
     const row_nonce nonce = nonce_of(reader->record, index);
-    if (crypto_aead_xchacha20poly1305_ietf_decrypt_detached(
-            decrypts ? row : NULL, NULL, row, size, row + size, NULL, 0, nonce.bytes, reader->key.bytes) != 0)
+    if (crypto_aead_xchacha20poly1305_ietf_decrypt_detached(row, NULL, row, size, row + size, NULL, 0,
+                                                            nonce.bytes, reader->key.bytes) != 0)
         return fail_damaged(error);
     return SN_OK;
 }
@@ -171,7 +171,7 @@ sn_status sn_row_reader_open(sn_row_reader **out, int fd, const sn_row_access *a
     derive_key(&reader->key, access);
     sn_status status = access->rows ? check_header(fd, error) : SN_OK;
     if (status == SN_OK && access->rows)
-        status = open_record(reader, access->rows - 1, false, error);
+        status = open_record(reader, access->rows - 1, error);
     if (status == SN_OK)
         *out = reader;
     else
@@ -184,7 +184,7 @@ sn_status sn_row_read(sn_row_reader *reader, void *input, void *target, uint64_t
     const size_t input_size = sn_row_part_size(&reader->layout.input);
     const size_t target_size = sn_row_target_size(&reader->layout);
     const uint8_t *stored_target = reader->record + SALT + input_size;
-    const sn_status status = open_record(reader, index, true, error);
+    const sn_status status = open_record(reader, index, error);
 
     if (status != SN_OK)
         return status;
@@ -195,15 +195,6 @@ sn_status sn_row_read(sn_row_reader *reader, void *input, void *target, uint64_t
         for (size_t i = 0; i < target_size; i++)
             ((float *)target)[i] = (float)stored_target[i] / 255;
     return SN_OK;
-}
-
-sn_status sn_row_check_all(sn_row_reader *reader, sn_error *error)
-{
-    sn_status status = SN_OK;
-
-    for (uint64_t index = 0; status == SN_OK && index < reader->rows; index++)
-        status = open_record(reader, index, false, error);
-    return status;
 }
 
 void sn_row_reader_free(sn_row_reader *reader)

@@ -1,4 +1,4 @@
-/* A dataset's rows on disk (docs/formats.md): a header, then records of one size. Each is sealed on its own
+/* A dataset's rows on disk (docs/datasets.md): a header, then records of one size. Each is sealed on its own
  * and bound to its dataset, layout and index, so a reader decrypts only the rows that it draws. The keeper
  * writes the file; a job's worker gets a read-only descriptor and an sn_row_access. */
 #ifndef SN_COMMON_ROW_FILE_H
@@ -52,8 +52,6 @@ SN_MUST_USE sn_status sn_row_reader_open(sn_row_reader **out, int fd, const sn_r
  * as floats, however that is stored. The code is "damaged_dataset" for damage, and no error names the row. */
 SN_MUST_USE sn_status sn_row_read(sn_row_reader *reader, void *input, void *target, uint64_t index,
                                   sn_error *error);
-/* Authenticates every row, so that damage shows whichever rows are drawn afterwards. */
-SN_MUST_USE sn_status sn_row_check_all(sn_row_reader *reader, sn_error *error);
 /* Wipes the key and the last row. Accepts NULL. */
 void sn_row_reader_free(sn_row_reader *reader);
 

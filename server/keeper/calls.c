@@ -122,21 +122,14 @@ static void audit_command(sn_keeper_request *call, sn_status outcome)
         audit(call, info->name, outcome, outcome == SN_OK);
 }
 
-static bool is_keepers(sn_command command)
-{
-    return sn_command_describe(command)->answerer == SN_BY_KEEPER;
-}
-
 static sn_status run_command(sn_keeper_request *call, sn_error *error)
 {
     const sn_command command = call->request.command;
     const bool names_session = call->access.session.id[0] != '\0';
 
-    if (!is_keepers(command) || sn_command_has_session(command) != names_session)
+    if (!routes[command].handle || sn_command_has_session(command) != names_session)
         return sn_fail_message(error);
     sn_status status = sn_command_admit(command, call->access.who.role, error);
-    if (status == SN_OK && !routes[command].handle)
-        status = sn_fail(error, SN_NOT_FOUND, "no_such_route", NULL, "this daemon does not serve that route");
     if (status == SN_OK && !routes[command].takes_fields)
         status = sn_fields_known(call->request.body.fields, SN_NAMES(NULL), error);
     if (status == SN_OK)
@@ -151,7 +144,7 @@ static sn_status take_report(sn_keeper_request *call, sn_status outcome, sn_erro
 {
     const bool is_status = outcome == SN_OK || (outcome >= SN_INVALID && outcome <= SN_UNAVAILABLE);
 
-    if (!is_status || (outcome == SN_OK && is_keepers(call->request.command)))
+    if (!is_status || (outcome == SN_OK && routes[call->request.command].handle))
         return sn_fail_message(error);
     audit_command(call, outcome);
     return SN_OK;

@@ -1,4 +1,4 @@
-/* Runs the examples of the pages on the HTTP API and on OpenAPI, as they are printed. */
+/* Runs the examples of the pages on the HTTP API, on datasets and on OpenAPI, as they are printed. */
 #include "tests/client/shell.h"
 
 static int setup(void **state)
@@ -38,6 +38,14 @@ static void the_split_session_learns_from_the_callers_loss(void **state)
     assert_nothing_left_behind();
 }
 
+static void the_dataset_is_filled_as_its_page_says(void **state)
+{
+    (void)state;
+    save_example("dataset.sh");
+    save_example("dataset.out");
+    run("source api-call.sh; source dataset.sh | diff - dataset.out");
+}
+
 static void the_command_line_prints_the_served_document(void **state)
 {
     (void)state;
@@ -54,6 +62,7 @@ int main(void)
         cmocka_unit_test(the_error_is_the_one_shown),
         cmocka_unit_test(the_replacement_freezes_the_kept_layers),
         cmocka_unit_test(the_split_session_learns_from_the_callers_loss),
+        cmocka_unit_test(the_dataset_is_filled_as_its_page_says),
         cmocka_unit_test(the_command_line_prints_the_served_document),
     };
     return cmocka_run_group_tests(tests, setup, test_daemon_teardown);
