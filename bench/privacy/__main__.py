@@ -7,10 +7,11 @@ from sealnet import Client
 
 from bench.daemon import running_daemon
 from bench.measure import CORES
-from bench.privacy import audit, membership
+from bench.privacy import accuracy, audit, membership
 from bench.privacy.evidence import Evidence
 
 PARTS: dict[str, Callable[[Client], Evidence]] = {
+    "accuracy": accuracy.run,
     "audit": audit.run,
     "membership": membership.run,
 }
