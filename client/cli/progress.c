@@ -38,6 +38,12 @@ static uint64_t epoch_of(const progress *meter, uint64_t step)
     return step ? (uint64_t)((double)(step - 1) / meter->steps_per_epoch) + 1 : 0;
 }
 
+/* The part of `whole` that is done. */
+static int share_of(const progress *meter, int whole)
+{
+    return meter->steps ? (int)(whole * meter->done / meter->steps) : whole;
+}
+
 static double rows_per_second(const progress *meter)
 {
     return meter->seconds > 0 ? (double)meter->rows / meter->seconds : 0;
@@ -69,9 +75,8 @@ static void format_figures(char out[LINE_SIZE], const progress *meter)
         snprintf(loss, sizeof loss, "  epsilon %#.3g", meter->epsilon);
     if (left >= 3600)
         snprintf(hours, sizeof hours, "%" PRIu64 ":", left / 3600);
-    snprintf(out, LINE_SIZE, "%3d%%%s  %.0f rows/s  %s%0*d:%02d left",
-             (int)(100 * (double)meter->done / (double)meter->steps), loss, rows_per_second(meter), hours,
-             *hours ? 2 : 1, (int)(left / 60 % 60), (int)(left % 60));
+    snprintf(out, LINE_SIZE, "%3d%%%s  %.0f rows/s  %s%0*d:%02d left", share_of(meter, 100), loss,
+             rows_per_second(meter), hours, *hours ? 2 : 1, (int)(left / 60 % 60), (int)(left % 60));
 }
 
 /* A line that reached the last column would wrap, and could not be drawn over. */
@@ -87,7 +92,7 @@ static void draw_bar(const progress *meter, const char *epoch, const char *figur
     if (width >= MIN_BAR) {
         width = width < MAX_BAR ? width : MAX_BAR;
         snprintf(bar, sizeof bar, " [%*s]", width, "");
-        memset(bar + 2, '#', width * meter->done / meter->steps);
+        memset(bar + 2, '#', share_of(meter, width));
     }
     if (snprintf(line, sizeof line, "%s%s %s", epoch, bar, figures) >= columns)
         line[columns - 1] = '\0';
