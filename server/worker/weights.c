@@ -130,7 +130,7 @@ sn_status sn_handle_weights_put(sn_session *session, const sn_body *request, sn_
                                                          file ? sn_tensor_bytes(file) : (sn_bytes){0}, error)
                                : put_tensors(session->model, request, error);
     /* They may have been trained anywhere, and a statement of DP must not come to cover them. */
-    session->history.trained_openly |= status == SN_OK && session->ready;
+    session->history.trained_openly |= status == SN_OK;
     return status;
 }
 

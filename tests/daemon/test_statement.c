@@ -123,6 +123,18 @@ static void any_other_training_leaves_the_mark(void **state)
     }
 }
 
+/* They could be those of a model that has learnt the same rows by heart. */
+static void weights_from_the_caller_leave_the_mark(void **state)
+{
+    test_daemon *daemon = *state;
+    const test_item data = job_data(daemon, daemon->token, BUDGET_OF(9));
+    const test_session session = new_session(daemon);
+
+    session_expect(&session, 200, "PUT", "/weights", "{\"0.bias\": [1, 2, 3]}");
+    job_run(&session, &data, SHORT_DP_JOB);
+    expect_statement(&session, 1, true);
+}
+
 static void the_daemon_does_not_put_its_name_to_a_strangers_claim(void **state)
 {
     test_daemon *daemon = *state;
@@ -184,6 +196,7 @@ int main(void)
         DAEMON_TEST(each_job_is_stated_once_and_in_full, "--threads", "1"),
         DAEMON_TEST(it_survives_copies_new_keys_and_new_layers, "--threads", "1"),
         DAEMON_TEST(any_other_training_leaves_the_mark, "--threads", "1"),
+        DAEMON_TEST(weights_from_the_caller_leave_the_mark, "--threads", "1"),
         DAEMON_TEST(the_daemon_does_not_put_its_name_to_a_strangers_claim, "--threads", "1"),
         DAEMON_TEST(a_model_stripped_of_its_statement_gets_the_mark, "--threads", "1"),
         DAEMON_TEST(a_malformed_statement_is_refused, "--threads", "1"),
