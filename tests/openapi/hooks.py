@@ -9,8 +9,11 @@ import schemathesis
 from breaks import Json
 from stage import BEFORE, JSON, READY, Stage, example_of
 
-# After these succeed, their session is no longer as the next case needs it.
-SPOILERS = ("delete", "network", "layer", "layers_put", "model_put", "token_revoke", "key_revoke")
+# After these succeed, their session or dataset is no longer as the next case needs it.
+SPOILERS = (
+    *("delete", "network", "layer", "layers_put", "model_put", "token_revoke", "key_revoke"),
+    *("dataset_delete", "job_create"),
+)
 ROW_FIELDS = ("input", "labels", "truth", "grad", "inputs")
 
 stage = Stage(os.environ["STAGE_URL"], os.environ["STAGE_TOKEN"])
@@ -42,6 +45,8 @@ def fit_rows(case: Any, name: str) -> None:
     example = example_of(stage.operations[name])
     if name == "model_put":
         case.body = stage.call("model_get", prepared[name]).content
+    elif name == "job_create" and isinstance(case.body, dict):
+        case.body |= {"dataset": stage.prepare("dataset_close")["dataset_id"]}
     elif case.media_type == JSON and isinstance(case.body, dict) and example and name != "network":
         others = {key: value for key, value in case.body.items() if key not in ROW_FIELDS}
         case.body = others | {key: example[key] for key in ROW_FIELDS if key in example}

@@ -7,7 +7,7 @@ from breaks import Json, operations
 
 JSON = "application/json"
 
-# The examples that must run first, on a session that is fresh from the example of `create`.
+# The examples that must run first, on a session or dataset that is fresh from the example that creates it.
 READY = ("layer", "workspace")
 BEFORE = {
     "network": (),
@@ -17,6 +17,7 @@ BEFORE = {
     "input_grad": (*READY, "forward", "backward"),
     "update": (*READY, "forward", "backward"),
     "loss": (*READY, "step"),
+    "dataset_close": ("dataset_append",),
 }
 
 
@@ -38,7 +39,8 @@ class Stage:
         self.makers = {
             parameter: name
             for name, operation in self.operations.items()
-            for link in operation["responses"].get("201", {}).get("links", {}).values()
+            for status in ("201", "202")
+            for link in operation["responses"].get(status, {}).get("links", {}).values()
             for parameter, source in link["parameters"].items()
             if source == "$response.body#/id"
         }
@@ -48,6 +50,8 @@ class Stage:
         operation = self.operations[name]
         if name == "model_put":
             options.setdefault("data", self.call("model_get", ids).content)
+        if name == "job_create" and "json" not in options:
+            options["json"] = example_of(operation) | {"dataset": self.prepare("dataset_close")["dataset_id"]}
         if "data" not in options:
             options.setdefault("json", example_of(operation))
         return self.http.request(operation["method"], self.url + operation["path"].format(**ids), **options)
@@ -58,11 +62,14 @@ class Stage:
         for key, parameter in self.operations[name]["parameters"].items():
             if parameter["in"] == "path" and key not in ids:
                 maker = self.makers.get(key)
-                ids[key] = self.call(maker, ids).json()["id"] if maker else parameter["example"]
+                within = (
+                    self.prepare(maker) if maker == "job_create" else ids
+                )  # a job's path names no session
+                ids[key] = self.call(maker, within).json()["id"] if maker else parameter["example"]
         return ids
 
     def prepare(self, name: str, **given: str) -> Json:
         ids = self.make_ids(name, **given)
-        for step in BEFORE.get(name, READY) if "id" in ids else ():
+        for step in BEFORE.get(name, READY if "id" in ids else ()):
             self.call(step, ids).raise_for_status()
         return ids
