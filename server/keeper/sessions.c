@@ -212,10 +212,11 @@ sn_worker_census sn_sessions_census(sn_sessions *sessions)
     return census;
 }
 
-/* With the table's lock held, so the process has not been reaped and its number is still its own. */
+/* With the table's lock held, so the process has not been reaped and its number is still its own. A job
+ * that has only reserved the seat is waiting for nothing there. */
 static void interrupt(const sn_seat *seat)
 {
-    if (seat->users > 0 && seat->worker)
+    if (seat->users > (seat->is_reserved ? 1 : 0) && seat->worker)
         kill(seat->worker->process.pid, SIGKILL);
 }
 

@@ -200,6 +200,7 @@ static void deleting_what_a_job_needs_cancels_it(void **state)
     session_expect(&s.session, 200, "DELETE", "", "");
     assert_string_equal(reply_text(admin_get(s.daemon, s.job.path), "state"), "cancelled");
     assert_int_not_equal(access(checkpoint_path(&s.session), F_OK), 0);
+    assert_false(daemon_files_hold(s.daemon, sn_text_bytes("level=error")));
 
     s = start_endless_job(*state);
     call_as(s.daemon, s.daemon->token, 200, "DELETE", s.data.path, "");
