@@ -1,7 +1,7 @@
 /* The privacy accountants: against other libraries' figures, against exact formulas, and through their route.
  */
 #include <math.h>
-#include <stdlib.h>
+#include <pthread.h>
 
 #include "server/keeper/privacy/accountant.h"
 #include "server/keeper/privacy/fft.h"
@@ -320,6 +320,30 @@ static void the_longest_ledger_is_composed_and_a_longer_refused(void **state)
     assert_string_equal(error.field, "noise");
 }
 
+static const sn_dp_run shared_question = {1.1, 0.004, 15000};
+
+static void *answer_shared_question(void *epsilon)
+{
+    sn_error error;
+
+    return sn_dp_epsilon(epsilon, &shared_question, 1, 1e-5, &error) == SN_OK ? epsilon : NULL;
+}
+
+static void more_threads_than_places_get_the_same_answer(void **state)
+{
+    const double alone = tight(&shared_question, 1, 1e-5);
+    pthread_t threads[12];
+    double answers[COUNT_OF(threads)] = {0};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, answer_shared_question, &answers[i]), 0);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        assert_int_equal(pthread_join(threads[i], NULL), 0);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        assert_true(answers[i] == alone);
+}
+
 static const http_reply *ask(const test_daemon *daemon, int status, const char *rate, const char *steps,
                              const char *rest)
 {
@@ -381,6 +405,7 @@ int main(void)
         cmocka_unit_test(nothing_fits_after_a_spent_budget),
         cmocka_unit_test(every_corner_has_a_finite_answer),
         cmocka_unit_test(the_longest_ledger_is_composed_and_a_longer_refused),
+        cmocka_unit_test(more_threads_than_places_get_the_same_answer),
         DAEMON_TEST(the_route_plans_either_way, NULL),
         DAEMON_TEST(the_route_names_what_is_wrong, NULL),
     };

@@ -2,10 +2,31 @@
 #include "server/keeper/privacy/accountant.h"
 
 #include <math.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <stdlib.h>
 
 #include "server/keeper/privacy/pld.h"
 #include "server/keeper/privacy/rdp.h"
+
+/* A tight bound takes a core and up to 20 MB, so only this many are worked out at once. */
+enum { PLACES = 4 };
+
+static sem_t free_places;
+
+static void open_places(void)
+{
+    sem_init(&free_places, 0, PLACES);
+}
+
+static void take_place(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, open_places);
+    while (sem_wait(&free_places) != 0)
+        continue; /* a signal came */
+}
 
 sn_status sn_dp_check_range(double value, const char *field, double least, double most, sn_error *error)
 {
@@ -84,7 +105,10 @@ sn_status sn_dp_epsilon(double *epsilon, const sn_dp_run *runs, size_t count, do
 
     if (status != SN_OK || *epsilon == 0)
         return status;
-    if ((status = sn_pld_epsilon(&tight, merged, merge_runs(merged, runs, count), delta, error)) == SN_OK)
+    take_place();
+    status = sn_pld_epsilon(&tight, merged, merge_runs(merged, runs, count), delta, error);
+    sem_post(&free_places);
+    if (status == SN_OK)
         *epsilon = fmin(*epsilon, tight);
     return status;
 }

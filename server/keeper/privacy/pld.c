@@ -234,7 +234,7 @@ static sn_status bound_direction(double *epsilon, sn_composition whole, sn_loss_
         sn_forecast forecast = sn_window_forecast(&whole, sketches);
         forecast.epsilon = fmin(forecast.epsilon, best);
         const sn_window window = sn_window_choose(&whole, sketches, forecast, *epsilon);
-        if (window.size <= last.size && window.tilt == last.tilt)
+        if (pass > 0 && window.size <= last.size && window.tilt == last.tilt)
             break;
         const sn_status status = compose(&found, &whole, sketches, window, error);
         if (status != SN_OK)
