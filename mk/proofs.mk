@@ -47,7 +47,7 @@ $(PROOF_TASKS): proof-%:
 
 THREADS_BUILD = $(BUILD)/threads
 THREADED_TESTS = $(addprefix $(THREADS_BUILD)/tests/,proofs/proof_soak engine/test_planning engine/test_gemm engine/test_networks \
-	engine/test_streams)
+	engine/test_streams engine/test_privacy daemon/test_jobs)
 
 proof-threads:
 	@$(PACKAGES) install build test
