@@ -15,7 +15,6 @@ EPSILONS = (0.1, 1, 8, 50)
 RATES = (1e-5, 1e-3, 0.05, 1)
 STEPS = (1, 100, 10**4, 10**6)
 DELTAS = (1e-3, 1e-5, 1e-8)
-ACCOUNTANTS = {"epsilon": "tight", "epsilon_rdp": "Rényi"}
 
 
 def cpu_seconds(pid: int) -> float:
@@ -43,10 +42,26 @@ def add_peers(points: list[Json]) -> None:
         point["peers"] = json.loads(answer)
 
 
-def widest_gap(name: str, pairs: list[tuple[float, float]], peer_name: str) -> Figure:
-    ours, peer = max(pairs, key=lambda pair: abs(pair[0] / pair[1] - 1))
-    gap = max(abs(ours / peer - 1) * 100, 1e-6)
-    return Figure(f"{name}, worst of {len(pairs)}", ours, peer, "ε", peer_name, gap, "%", at_most=1)
+def gap(ours: float, peer: float) -> float:
+    return max(abs(ours / peer - 1) * 100, 1e-6)
+
+
+def widest_gap(name: str, pairs: list[tuple[float, float]], peer_name: str, at_most: float | None) -> Figure:
+    ours, peer = max(pairs, key=lambda pair: gap(*pair))
+    title = f"{name}, worst of {len(pairs)}"
+    return Figure(title, ours, peer, "ε", peer_name, gap(ours, peer), "%", at_most=at_most)
+
+
+def agreement(points: list[Json], field: str, name: str) -> Iterator[Figure]:
+    """The two libraries differ from each other by more than 1% in places, so the target is the nearer one."""
+    for peer in ("dp-accounting", "Opacus"):
+        pairs = [(point[field], theirs) for point in points if (theirs := point["peers"][field][peer])]
+        yield widest_gap(name, pairs, peer, None)
+    nearer = []
+    for point in points:
+        if pairs := [(point[field], theirs) for theirs in point["peers"][field].values() if theirs]:
+            nearer.append(min(pairs, key=lambda pair: gap(*pair)))
+    yield widest_gap(name, nearer, "the nearer", 1)
 
 
 def accounting() -> Iterator[Figure]:
@@ -54,10 +69,11 @@ def accounting() -> Iterator[Figure]:
         points = list(solved_points(daemon))
     slowest = max(point["seconds"] for point in points)
     yield Figure("solving for noise, slowest", slowest, 1, "s", "a second", slowest, " s", at_most=1)
-    yield widest_gap("solving for noise", [(point["epsilon"], point["wanted"]) for point in points], "wanted")
+    yield widest_gap(
+        "solving for noise", [(point["epsilon"], point["wanted"]) for point in points], "wanted", 1
+    )
 
     add_peers(points)
     (OUTPUT / "accounting.json").write_text(json.dumps(points, indent=1))
-    for (field, name), peer in itertools.product(ACCOUNTANTS.items(), ("dp-accounting", "Opacus")):
-        pairs = [(point[field], theirs) for point in points if (theirs := point["peers"][field][peer])]
-        yield widest_gap(f"{name} accountant", pairs, peer)
+    yield from agreement(points, "epsilon", "tight accountant")
+    yield from agreement(points, "epsilon_rdp", "Rényi accountant")
