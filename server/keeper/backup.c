@@ -93,10 +93,8 @@ static sn_status copy_checkpoint(transfer *t, sn_store *copy, const char *sessio
 static sn_status copy_dataset(transfer *t, sn_store *copy, const json_t *dataset, sn_error *error)
 {
     const char *id = json_string_value(json_object_get(dataset, "id"));
-
-    if (json_integer_value(json_object_get(dataset, "rows")) == 0)
-        return SN_OK;
     const sn_status status = copy_from(t, &t->from, sn_dataset_name_of(id).text, error);
+
     if (status != SN_NOT_FOUND)
         return status;
     sn_log_warning("dataset %s is left out: it has just been deleted, or has no file", id);
@@ -115,7 +113,7 @@ static sn_status copy_sealed_files(transfer *t, sn_error *error)
         status = copy_checkpoint(
             t, copy, json_string_value(json_object_get(json_array_get(sessions, i), "id")), error);
     if (status == SN_OK)
-        status = sn_store_list_datasets(copy, datasets, NULL, NULL, error);
+        status = sn_store_list_filled_datasets(copy, datasets, error);
     for (size_t i = 0; status == SN_OK && i < json_array_size(datasets); i++)
         status = copy_dataset(t, copy, json_array_get(datasets, i), error);
     /* The daemon goes on with them, and a job that was charged once must not run twice. */

@@ -58,7 +58,7 @@ int dataset_begin_append(const test_dataset *dataset, sn_tensor input, sn_tensor
     return fd;
 }
 
-void pattern_fill(uint8_t row[PATTERN_WIDTH], size_t number)
+static void pattern_fill(uint8_t row[PATTERN_WIDTH], size_t number)
 {
     test_rng rng = {number};
 
@@ -82,20 +82,27 @@ int dataset_begin_pattern(const test_dataset *dataset, size_t first, size_t coun
     return fd;
 }
 
-void dataset_expect_pattern(const test_dataset *dataset, size_t count)
+void dataset_expect_rows(const test_dataset *dataset, const void *wanted, size_t size)
 {
-    uint8_t row[PATTERN_WIDTH + sizeof(int32_t)];
     sn_buffer rows = {0};
 
     assert_string_equal(dataset_decrypt(&rows, dataset), "");
-    assert_int_equal(rows.size, count * sizeof row);
-    for (size_t i = 0; i < count; i++) {
-        pattern_fill(row, i);
-        memcpy(row + PATTERN_WIDTH, &(int32_t){(int32_t)i}, sizeof(int32_t));
-        if (memcmp(rows.data + i * sizeof row, row, sizeof row) != 0)
-            check_fail("row %zu is not as it was sent", i);
-    }
+    assert_int_equal(rows.size, size);
+    assert_memory_equal(rows.data, wanted, size);
     sn_buffer_free(&rows);
+}
+
+void dataset_expect_pattern(const test_dataset *dataset, size_t count)
+{
+    enum { ROW = PATTERN_WIDTH + sizeof(int32_t) };
+    uint8_t *rows = check_alloc(count, ROW);
+
+    for (size_t i = 0; i < count; i++) {
+        pattern_fill(rows + i * ROW, i);
+        memcpy(rows + i * ROW + PATTERN_WIDTH, &(int32_t){(int32_t)i}, sizeof(int32_t));
+    }
+    dataset_expect_rows(dataset, rows, count * ROW);
+    free(rows);
     assert_int_equal(reply_integer(dataset_show(dataset), "bytes"), dataset_file_size(dataset));
 }
 

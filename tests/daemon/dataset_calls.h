@@ -25,7 +25,6 @@ sn_tensor tensor_of(const char *name, sn_dtype dtype, const void *data, const si
 
 /* Rows of PATTERN_WIDTH bytes and a label, which follow from their number. */
 enum { PATTERN_WIDTH = 1000 };
-void pattern_fill(uint8_t row[PATTERN_WIDTH], size_t number);
 int dataset_begin_pattern(const test_dataset *dataset, size_t first, size_t count);
 /* The dataset must hold just the first `count` of them. */
 void dataset_expect_pattern(const test_dataset *dataset, size_t count);
@@ -33,6 +32,7 @@ void dataset_expect_pattern(const test_dataset *dataset, size_t count);
 /* Decrypts every row with the daemon's own keys, as a job does, and appends its input and its target. Gives
  * the failure's code, or "". */
 const char *dataset_decrypt(sn_buffer *rows, const test_dataset *dataset);
+void dataset_expect_rows(const test_dataset *dataset, const void *wanted, size_t size);
 const char *dataset_file(const test_dataset *dataset);
 /* -1 if there is none. */
 int64_t dataset_file_size(const test_dataset *dataset);

@@ -2,7 +2,10 @@
 #include <poll.h>
 
 #include "proto/sealed.h"
+#include "server/common/system.h"
 #include "tests/daemon/audit_log.h"
+#include "tests/daemon/dataset_calls.h"
+#include "tests/daemon/jobs.h"
 
 #define BACKUP "\"$D\" --state-dir \"$S\" --backup \"$T/backup\""
 #define RESTORE "\"$D\" --state-dir \"$S\" --restore \"$T/backup\""
@@ -292,6 +295,83 @@ static void format_2_still_opens(void **state)
     json_decref(facts);
 }
 
+static test_dataset dataset_in(const json_t *facts, const char *name, const test_daemon *daemon)
+{
+    test_dataset dataset = {.daemon = daemon};
+
+    snprintf(dataset.id, sizeof dataset.id, "%s", member_text(facts, name));
+    snprintf(dataset.token, sizeof dataset.token, "%s", member_text(facts, "owner_token"));
+    return dataset;
+}
+
+static void the_datasets_of_format_3_still_open(void **state)
+{
+    json_t *facts = json_load_file("tests/fixtures/state-3/facts.json", 0, NULL);
+    const test_dataset shared = dataset_in(facts, "dataset", *state),
+                       pixels = dataset_in(facts, "pixels", *state);
+    const struct {
+        uint8_t input[4];
+        float truth[2];
+    } image = {{1, 2, 3, 4}, {1, 0}};
+    struct {
+        float input[2];
+        int32_t label;
+    } rows[20];
+
+    for (int i = 0; i < (int)COUNT_OF(rows); i++) {
+        rows[i].input[0] = (float)i;
+        rows[i].input[1] = (float)-i;
+        rows[i].label = i % 3;
+    }
+    start_from(*state, "state-3");
+    dataset_expect_rows(&shared, rows, sizeof rows);
+    dataset_expect_rows(&pixels, &image, sizeof image);
+    assert_close(job_number(dataset_show(&shared)->json, "spent"), job_number(facts, "spent"), 1e-12);
+    dataset_append(&shared, 409, TWO_ROWS);
+    http_finish(dataset_begin_append(&pixels, TENSOR("input", SN_U8, image.input, 4),
+                                     TENSOR("truth", SN_U8, image.input, 2)),
+                200);
+    call_as(*state, shared.token, 429, "POST", "/v1/datasets", "");
+    json_decref(facts);
+}
+
+static size_t count_stated_jobs(const test_session *session)
+{
+    const json_t *privacy =
+        json_object_get(session_as(session, session->token, 200, "GET", "", "")->json, "privacy");
+
+    assert_true(json_is_false(json_object_get(privacy, "other_training")));
+    return json_array_size(json_object_get(privacy, "jobs"));
+}
+
+static void the_jobs_of_format_3_carry_on(void **state)
+{
+    json_t *facts = json_load_file("tests/fixtures/state-3/facts.json", 0, NULL);
+    test_session session = {.daemon = *state};
+    test_item data, done, running;
+
+    snprintf(session.path, sizeof session.path, "/v1/sessions/%s", member_text(facts, "session"));
+    snprintf(session.token, sizeof session.token, "%s", member_text(facts, "reader_token"));
+    snprintf(data.id, sizeof data.id, "%s", member_text(facts, "dataset"));
+    snprintf(done.path, sizeof done.path, "/v1/jobs/%s", member_text(facts, "done_job"));
+    snprintf(running.path, sizeof running.path, "/v1/jobs/%s", member_text(facts, "running_job"));
+    start_from(*state, "state-3");
+    assert_int_equal(reply_integer(job_await(&session, &done, "done"), "step"), 5);
+    job_await_step(&session, &running, job_await_step(&session, &running, 0));
+    job_cancel(&session, &running);
+    assert_int_equal(count_stated_jobs(&session), 2);
+    job_refused(&session, &data, "\"steps\": 5, \"batch\": 2, \"dp\": {\"clip\": 1, \"epsilon\": 2.9}", 403,
+                "budget_spent");
+
+    sn_buffer model = file_read("tests/fixtures/state-3/model.age");
+    http_expect(
+        *state, 200,
+        (http_request){"PUT", textf("%s/model", session.path), session.token, NULL, sn_buffer_bytes(&model)});
+    assert_int_equal(count_stated_jobs(&session), 1);
+    sn_buffer_free(&model);
+    json_decref(facts);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -304,6 +384,8 @@ int main(void)
         DAEMON_TEST(neither_command_overwrites_anything, NULL),
         DAEMON_TEST(a_session_of_format_1_gains_durability, NULL),
         DAEMON_TEST(format_2_still_opens, NULL),
+        DAEMON_TEST(the_datasets_of_format_3_still_open, NULL),
+        DAEMON_TEST(the_jobs_of_format_3_carry_on, NULL),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return sn_process_start("test") ? cmocka_run_group_tests(tests, NULL, NULL) : 1;
 }

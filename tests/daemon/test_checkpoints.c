@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "tests/daemon/operating.h"
+#include "tests/daemon/dataset_calls.h"
 
 static void nothing_rests_in_plain(void **state)
 {
@@ -214,6 +214,21 @@ static void a_full_disk_loses_nothing(void **state)
     outlast_a_full_disk(*state, fill_disk);
 }
 
+static void deleting_a_dataset_frees_a_full_disk(void **state)
+{
+    test_daemon *daemon = *state;
+
+    use_small_disk(daemon);
+    const test_dataset dataset = dataset_create(daemon, daemon->token, "");
+    http_finish(dataset_begin_pattern(&dataset, 0, 1000), 200);
+    fill_disk(daemon, true);
+    expect_disk_full(http_finish(dataset_begin_pattern(&dataset, 1000, 10), 503));
+    expect_disk_full(dataset_as(&dataset, dataset.token, 503, "POST", "/close", ""));
+    assert_int_equal(reply_integer(dataset_show(&dataset), "bytes"), dataset_file_size(&dataset));
+    dataset_as(&dataset, dataset.token, 200, "DELETE", "", "");
+    dataset_create(daemon, daemon->token, "");
+}
+
 static void a_full_disk_refuses_what_it_cannot_keep(void **state)
 {
     test_daemon *daemon = *state;
@@ -303,6 +318,7 @@ int main(void)
         DAEMON_TEST(deletion_leaves_no_file_even_amid_checkpoints, NULL),
         DAEMON_TEST(a_file_size_limit_loses_nothing, NULL),
         SMALL_DISK_TEST(a_full_disk_loses_nothing, NULL),
+        SMALL_DISK_TEST(deleting_a_dataset_frees_a_full_disk, NULL),
         SMALL_DISK_TEST(a_full_disk_refuses_what_it_cannot_keep, NULL),
         SMALL_DISK_TEST(no_answer_comes_from_a_model_that_a_crash_would_reopen, NULL),
         SMALL_DISK_TEST(deletion_on_a_full_disk_is_all_or_nothing, NULL),

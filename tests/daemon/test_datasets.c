@@ -29,16 +29,6 @@ static void expect_refusal(const http_reply *reply, const char *code, const char
     expect_members(reply, textf("{\"code\": \"%s\", \"field\": \"%s\"}", code, field));
 }
 
-static void expect_stored(const test_dataset *dataset, const void *wanted, size_t size)
-{
-    sn_buffer rows = {0};
-
-    assert_string_equal(dataset_decrypt(&rows, dataset), "");
-    assert_int_equal(rows.size, size);
-    assert_memory_equal(rows.data, wanted, size);
-    sn_buffer_free(&rows);
-}
-
 static void a_dataset_is_filled_closed_and_deleted(void **state)
 {
     const test_daemon *daemon = *state;
@@ -65,7 +55,7 @@ static void a_dataset_is_filled_closed_and_deleted(void **state)
         float input[2];
         int32_t label;
     } rows[] = {{{1, 2}, 0}, {{3, 4}, 1}, {{5, 6}, 9}};
-    expect_stored(&d, rows, sizeof rows);
+    dataset_expect_rows(&d, rows, sizeof rows);
     assert_null(json_object_get(reply_item(admin_get(daemon, "/v1/datasets"), "datasets", d.id), "about"));
 
     dataset_as(&d, d.token, 200, "DELETE", "", "");
@@ -110,8 +100,9 @@ static void a_reader_only_looks_and_a_stranger_finds_nothing(void **state)
     assert_int_equal(audit_count(daemon, reader.id, "dataset_delete", NULL, 403), 1);
     assert_int_equal(reply_count(call_as(daemon, stranger.token, 200, "GET", "/v1/datasets", ""), "datasets"),
                      0);
-    const http_reply *list = call_as(daemon, reader.token, 200, "GET", "/v1/datasets", "");
-    const json_t *seen = json_object_get(reply_item(list, "datasets", d.id), "readers");
+    assert_non_null(
+        reply_item(call_as(daemon, reader.token, 200, "GET", "/v1/datasets", ""), "datasets", d.id));
+    const json_t *seen = json_object_get(dataset_as(&d, reader.token, 200, "GET", "", "")->json, "readers");
     assert_int_equal(json_array_size(seen), 1);
     assert_true(json_number_value(json_object_get(json_array_get(seen, 0), "epsilon")) == 0.5);
 
@@ -234,7 +225,7 @@ static void every_type_is_stored_as_its_value(void **state)
         http_finish(dataset_begin_append(&d, inputs[0], TENSOR("truth", SN_F32, &(float){INFINITY}, 1)), 400),
         "not_finite", "truth");
     expect_members(dataset_show(&d), "{\"shape\": [2], \"targets\": \"truth\", \"truth_shape\": [1]}");
-    expect_stored(&d, rows, sizeof rows);
+    dataset_expect_rows(&d, rows, sizeof rows);
 }
 
 static void pixels_stay_bytes_and_keep_their_layout(void **state)
@@ -255,7 +246,7 @@ static void pixels_stay_bytes_and_keep_their_layout(void **state)
                    "wrong_dtype", "input");
     expect_members(dataset_show(&d), "{\"shape\": [3, 2, 2], \"dtype\": \"U8\", \"bytes\": 62}");
     memcpy(row.input, pixels, sizeof pixels);
-    expect_stored(&d, &row, sizeof row);
+    dataset_expect_rows(&d, &row, sizeof row);
 }
 
 static void racing_appends_each_land_once(void **state)
@@ -281,7 +272,7 @@ static void racing_appends_each_land_once(void **state)
     float rows[CALLS + 1][2] = {0};
     for (int i = 0; i <= CALLS; i++)
         rows[i][0] = 1;
-    expect_stored(&d, rows, sizeof rows);
+    dataset_expect_rows(&d, rows, sizeof rows);
 }
 
 static void quotas_hold_against_a_rush_and_come_back(void **state)
@@ -314,6 +305,31 @@ static void quotas_hold_against_a_rush_and_come_back(void **state)
     dataset_as(&full, key.token, 200, "DELETE", "", "");
     http_finish(dataset_begin_pattern(&empty, 0, ROWS), 200);
     dataset_create(daemon, key.token, "");
+}
+
+static void the_list_fits_whatever_others_share(void **state)
+{
+    test_daemon *daemon = *state;
+    const test_credential other = key_create(daemon, ANY_KEY);
+    const char *recipient = textf("%s", reply_text(admin_get(daemon, "/v1/info"), "recipient"));
+
+    /* As long as a name gets: 200 characters that JSON must escape. */
+    test_daemon_stop(daemon);
+    store_edit(daemon,
+               textf("DELETE FROM readers; DELETE FROM datasets;"
+                     "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3999)"
+                     " INSERT INTO datasets (id, key, name, created, epsilon, delta, wrapped_key, recipient)"
+                     " SELECT printf('%%024d', i), iif(i > 3000, 'admin', '%s'), printf('%%.200c', char(1)), "
+                     "'', '1', '0.1', 'ff', '%s' FROM n;"
+                     "INSERT INTO readers SELECT id, 'admin', '0' FROM datasets WHERE key != 'admin'",
+                     other.id, recipient));
+    test_daemon_restart(daemon);
+    const test_dataset last = admins_dataset(daemon);
+    expect_members(call_as(daemon, daemon->token, 429, "POST", "/v1/datasets", ""),
+                   "{\"code\": \"dataset_quota\"}");
+    const http_reply *list = admin_get(daemon, "/v1/datasets");
+    assert_int_equal(reply_count(list, "datasets"), 2000);
+    assert_non_null(reply_item(list, "datasets", last.id));
 }
 
 static void no_row_is_in_a_file_or_a_reply(void **state)
@@ -353,6 +369,7 @@ int main(void)
         cmocka_unit_test(pixels_stay_bytes_and_keep_their_layout),
         cmocka_unit_test(racing_appends_each_land_once),
         cmocka_unit_test(quotas_hold_against_a_rush_and_come_back),
+        cmocka_unit_test(the_list_fits_whatever_others_share),
     };
     return sn_process_start("test") ? cmocka_run_group_tests(tests, test_daemon_setup, test_daemon_teardown)
                                     : 1;

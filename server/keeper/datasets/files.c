@@ -85,10 +85,28 @@ sn_status sn_dataset_open(int *fd, sn_row_access *access, const sn_datasets *dat
     return status;
 }
 
+/* These rows may be what fills the disk, so they go first. A job may hold the file open, hence the cut. */
+static sn_status delete_on_full_disk(const sn_datasets *datasets, const char *id, sn_error *error)
+{
+    sn_error ignored;
+    int fd;
+
+    if (open_file(&fd, datasets, id, O_WRONLY | O_TRUNC, &ignored) != SN_OK)
+        return error->status;
+    sn_fd_close(&fd);
+    if (sn_store_delete_dataset(datasets->store, id, error) == SN_OK)
+        return SN_OK;
+    return sn_fail(error, SN_UNAVAILABLE, "disk_full", NULL,
+                   "the dataset's rows are gone, but the disk is too full to record that. Free some space "
+                   "and delete it again");
+}
+
 sn_status sn_dataset_delete(const sn_datasets *datasets, const char *id, sn_error *error)
 {
-    const sn_status status = sn_store_delete_dataset(datasets->store, id, error);
+    sn_status status = sn_store_delete_dataset(datasets->store, id, error);
 
+    if (status != SN_OK && strcmp(error->code, "disk_full") == 0)
+        status = delete_on_full_disk(datasets, id, error);
     if (status == SN_OK)
         remove_file(datasets, id);
     return status;

@@ -10,9 +10,7 @@
     "SELECT id, d.key, closed, rows, shape, dtype, truth_shape, truth_dtype, epsilon, delta, cap" more       \
     " FROM datasets d LEFT JOIN readers r ON r.dataset = id AND r.key = ?2"                                  \
     " WHERE (?2 IS NULL OR ?2 IN (d.key, r.key))"
-#define SELECT_SHOWN                                                                                         \
-    SELECT_VISIBLE(", name, created, bytes, (SELECT max(spent) FROM jobs WHERE jobs.dataset = d.id),"        \
-                   " iif(?1 IS NULL, NULL, about)")
+#define SHOWN ", name, created, bytes, (SELECT max(spent) FROM jobs WHERE jobs.dataset = d.id)"
 enum { COLUMN_NAME = 11, COLUMN_CREATED, COLUMN_BYTES, COLUMN_SPENT, COLUMN_ABOUT };
 
 static const char *dtype_of(const sn_row_part *part)
@@ -88,9 +86,8 @@ static sn_status append_reader(void *list, sqlite3_stmt *row, sn_error *error)
     return json_array_append_new(list, reader) == 0 ? SN_OK : sn_fail_memory(error);
 }
 
-static sn_status append_dataset(void *context, sqlite3_stmt *row, sn_error *error)
+static sn_status append_dataset(void *list, sqlite3_stmt *row, sn_error *error)
 {
-    const listing *to = context;
     sn_dataset_record record;
     const sn_row_layout *layout = &record.layout;
     const sn_status status = read_record(&record, row, error);
@@ -98,7 +95,7 @@ static sn_status append_dataset(void *context, sqlite3_stmt *row, sn_error *erro
     if (status != SN_OK)
         return status;
     /* clang-format off */
-    json_t *dataset = json_pack("{ss ss ss ss sb sI sI so ss? ss? so so sf s[]}",
+    json_t *dataset = json_pack("{ss ss ss ss sb sI sI so ss? ss? so so sf}",
         "id", record.id,
         "name", sql_text(row, COLUMN_NAME),
         "created", sql_text(row, COLUMN_CREATED),
@@ -111,27 +108,44 @@ static sn_status append_dataset(void *context, sqlite3_stmt *row, sn_error *erro
         "targets", layout->truth.rank ? "truth" : record.rows ? "labels" : NULL,
         "truth_shape", shape_to_json(&layout->truth),
         "budget", budget_to_json(record.budget),
-        "spent", sql_real(row, COLUMN_SPENT),
-        "readers");
+        "spent", sql_real(row, COLUMN_SPENT));
     /* clang-format on */
-    if (json_array_append_new(to->list, dataset) != 0)
-        return sn_fail_memory(error);
+    return json_array_append_new(list, dataset) == 0 ? SN_OK : sn_fail_memory(error);
+}
+
+static sn_status append_in_full(void *context, sqlite3_stmt *row, sn_error *error)
+{
+    const listing *to = context;
     const char *about = sql_text(row, COLUMN_ABOUT);
-    if (about[0] && json_object_set_new(dataset, "about", json_loads(about, 0, NULL)) != 0)
+    const sn_status status = append_dataset(to->list, row, error);
+
+    if (status != SN_OK)
+        return status;
+    json_t *dataset = json_array_get(to->list, json_array_size(to->list) - 1);
+    if ((about[0] && json_object_set_new(dataset, "about", json_loads(about, 0, NULL)) != 0) ||
+        json_object_set_new(dataset, "readers", json_array()) != 0)
         return sn_fail_memory(error);
     return sql_query(
         to->store,
         "SELECT key, cap, (SELECT max(key_spent) FROM jobs j WHERE j.dataset = ?1 AND j.key = r.key)"
         " FROM readers r WHERE dataset = ?1 AND ?2 IN (key, ?3) ORDER BY rowid",
-        SQL_VALUES(record.id, to->key, record.owner), append_reader, json_object_get(dataset, "readers"),
-        error);
+        SQL_VALUES(sql_text(row, 0), to->key, sql_text(row, 1)), append_reader,
+        json_object_get(dataset, "readers"), error);
 }
 
 sn_status sn_store_list_datasets(sn_store *store, json_t *list, const char *id, const char *key,
                                  sn_error *error)
 {
-    return sql_query(store, id ? SELECT_SHOWN " AND id = ?1" : SELECT_SHOWN " ORDER BY d.rowid",
-                     SQL_VALUES(id, key), append_dataset, &(listing){store, key, list}, error);
+    if (id)
+        return sql_query(store, SELECT_VISIBLE(SHOWN ", about") " AND id = ?1", SQL_VALUES(id, key),
+                         append_in_full, &(listing){store, key, list}, error);
+    return sql_query(store, SELECT_VISIBLE(SHOWN) " ORDER BY d.key != ?2, d.rowid LIMIT ?1",
+                     SQL_VALUES(SQL_INTEGER(SN_MAX_LISTED_DATASETS), key), append_dataset, list, error);
+}
+
+sn_status sn_store_list_filled_datasets(sn_store *store, json_t *list, sn_error *error)
+{
+    return sql_query(store, "SELECT id FROM datasets WHERE rows > 0", NULL, sql_append_object, list, error);
 }
 
 /* ---- Changes ---- */
@@ -141,16 +155,15 @@ static sn_status check_count_quota(sn_store *store, const char *key, sn_error *e
     int64_t reached = -1;
     const sn_status status = sql_query(
         store,
-        "SELECT iif((SELECT count(*) FROM datasets WHERE key = ?1) >= max_datasets, max_datasets, 0)"
-        " FROM keys WHERE id = ?1",
-        SQL_VALUES(key), sql_read_integer, &reached, error);
+        "SELECT iif((SELECT count(*) FROM datasets WHERE key = ?1) >= most, most, 0) FROM"
+        " (SELECT min(iif(max_datasets > 0, max_datasets, 0 + ?2), 0 + ?2) AS most FROM keys WHERE id = ?1)",
+        SQL_VALUES(key, SQL_INTEGER(SN_MAX_OWNED_DATASETS)), sql_read_integer, &reached, error);
 
     if (status == SN_OK && reached < 0)
         return sn_fail(error, SN_UNAUTHORIZED, "unauthorized", NULL, "the API key has been revoked");
     if (status == SN_OK && reached > 0)
         return sn_fail(error, SN_TOO_MANY, "dataset_quota", NULL,
-                       "this API key's quota is %" PRId64 " datasets, and it has them all; delete one",
-                       reached);
+                       "this API key may own %" PRId64 " datasets, and it has them all; delete one", reached);
     return status;
 }
 

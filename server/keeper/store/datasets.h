@@ -5,7 +5,11 @@
 #include "server/common/row_file.h"
 #include "server/keeper/store/store.h"
 
-enum { SN_MAX_READERS = 1000 };
+enum {
+    SN_MAX_READERS = 1000,
+    SN_MAX_OWNED_DATASETS = 1000,
+    SN_MAX_LISTED_DATASETS = 2000, /* so that the list fits a message, whatever others share with a key */
+};
 
 typedef struct {
     double epsilon, delta; /* 0 for no budget */
@@ -50,10 +54,12 @@ SN_MUST_USE sn_status sn_store_add_dataset(sn_store *store, const sn_dataset_rec
 /* Fails with 404 unless `key` is its owner or one of its readers. A NULL `key` is any. */
 SN_MUST_USE sn_status sn_store_find_dataset(sn_store *store, sn_dataset_record *out, const char *id,
                                             const char *key, sn_error *error);
-/* Appends each dataset that `key` may see, as the API shows it to that key, oldest first; `about` comes only
- * with an `id`. A NULL `id` or `key` is any. */
+/* Appends the dataset `id` as the API shows it to `key`, if that may see it. A NULL `id` is each one, without
+ * `about` and `readers`. */
 SN_MUST_USE sn_status sn_store_list_datasets(sn_store *store, json_t *list, const char *id, const char *key,
                                              sn_error *error);
+/* Appends {id} for each dataset that has rows. */
+SN_MUST_USE sn_status sn_store_list_filled_datasets(sn_store *store, json_t *list, sn_error *error);
 /* Refuses one with no rows. It may be repeated. An append may come between a look-up and this call, so look
  * the rows up again afterwards. */
 SN_MUST_USE sn_status sn_store_close_dataset(sn_store *store, const char *id, sn_error *error);
