@@ -163,8 +163,7 @@ static bool show(const arguments *args)
 
 static void print_brief_list(json_t *fields)
 {
-    static const char *const details[] = {"about",   "created",     "bytes",  "dtype",
-                                          "targets", "truth_shape", "readers"};
+    static const char *const details[] = {"created", "bytes", "dtype", "targets", "truth_shape"};
     const json_t *list = json_object_get(fields, "datasets");
     for (size_t i = 0; i < json_array_size(list); i++)
         for (size_t detail = 0; detail < sizeof details / sizeof *details; detail++)

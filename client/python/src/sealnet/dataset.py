@@ -33,11 +33,11 @@ class DatasetInfo:
     rows: int
     bytes: int
     spent: float
-    readers: list[Fields]  # each one's `key`, its cap `epsilon`, and `spent`
     name: str | None = None
     shape: list[int] | None = None
     budget: Fields | None = None  # `epsilon` and `delta`
     about: Fields | None = None
+    readers: list[Fields] | None = None  # each one's `key`, its cap `epsilon`, and `spent`; not in a list
 
 
 class Dataset:
