@@ -17,6 +17,8 @@ static workspace carve_workspace(const nn_step *step, nn_carver *carver)
 
     nn_carve_weight_grad(step, carver);
     w.patches = nn_carve_patches(step, nn_output_grid(step), carver);
+    if (step->isolates_rows) /* the kernel groups pixels from the chunk's start */
+        w.patches.most_images = 1;
     w.tap_offsets = nn_carve(carver, step->weight->packing.taps, sizeof *w.tap_offsets);
     return w;
 }

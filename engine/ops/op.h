@@ -61,6 +61,7 @@ typedef struct nn_step {
     bool runs_backward;
     bool wants_dx[2];   /* whether anything needs the gradient at that input */
     bool adds_to_dx[2]; /* whether another node has written its share there first */
+    bool isolates_rows; /* whether a row's dx must round alike wherever the row lies in the batch */
 
     const float *x[2];
     float *raw; /* the output before the tail; often the same memory as y */

@@ -45,6 +45,7 @@ nn_patches nn_carve_patches(const nn_step *step, nn_grid grid, nn_carver *carver
         .step = step, .grid = grid, .padded = padding[0] || padding[1] || padding[2] || padding[3]};
 
     p.grid.most_lines = nn_min(grid.most_lines, step->batch * grid.lines);
+    p.most_images = step->isolates_rows ? nn_max(1, p.grid.most_lines / grid.lines) : 0;
     p.row_floats =
         input_row_floats(step) + ((size_t)padding[2] + (size_t)padding[3]) * (size_t)step->node.in.c;
 
@@ -89,7 +90,11 @@ static size_t row_under(const nn_patches *p, size_t line, size_t down)
 
 static void look_past(nn_patches *p, size_t line, nn_range share)
 {
-    p->next_lines = (nn_range){line, nn_min(line + p->grid.most_lines, share.end)};
+    size_t end = nn_min(line + p->grid.most_lines, share.end);
+
+    if (p->most_images)
+        end = nn_min(end, (line / p->grid.lines + p->most_images) * p->grid.lines);
+    p->next_lines = (nn_range){line, end};
     p->next_rows.first = p->next_rows.end = row_under(p, line, 0);
     if (line < share.end)
         p->next_rows.end = row_under(p, p->next_lines.end - 1, window_height(&p->grid.window));

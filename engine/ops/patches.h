@@ -21,7 +21,8 @@ typedef struct {
     const nn_step *step;
     nn_grid grid;
     bool padded;
-    size_t row_floats; /* of the input, with its padding */
+    size_t most_images; /* in a chunk, so that every image is cut in the same places; 0 to cut anywhere */
+    size_t row_floats;  /* of the input, with its padding */
     float *stage;
     size_t *offsets; /* of each patch's first value */
 

@@ -82,6 +82,7 @@ static void find_input_gradients(nn_plan *plan, size_t index)
 
     step.weight = frozen_copy(&weight, step.weight);
     step.bias = frozen_copy(&bias, step.bias);
+    step.isolates_rows = true; /* or one more row would move the others, and so change what they add */
     nn_step_backward(&step, &plan->pass);
 }
 

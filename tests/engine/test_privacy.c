@@ -205,6 +205,66 @@ static void a_poisoned_row_adds_nothing_and_spoils_no_other(void **state)
     }
 }
 
+/* The other rows have unusable labels, so they only take up room. */
+static vector gradient_among(nn_model *model, const net_spec *spec, size_t place, size_t rows)
+{
+    const size_t size = nn_shape_size(spec->network.input);
+    sample data = sample_of(spec, model, rows, 1), own = sample_of(spec, model, 1, 2);
+
+    memset(data.labels, -1, rows * sizeof *data.labels);
+    data.labels[place] = 0;
+    memcpy(data.input + place * size, own.input, size * sizeof(float));
+    const nn_batch batch = rows_of(spec, &data, 0, rows);
+    nn_model_forget_rows(model);
+    assert_ok(nn_private_add(model, &batch, &engine_error));
+    sample_free(&data);
+    sample_free(&own);
+    return vector_of(model, NN_GRADIENT);
+}
+
+static void assert_company_changes_no_bit(net_spec spec)
+{
+    const size_t batch = (size_t)spec.network.settings.batch;
+
+    spec = with_privacy(spec, 0.01, 0);
+    for (size_t i = 0; i < runtime_count; i++) {
+        nn_model *model = model_of(&spec, runtimes[i]);
+        const vector alone = gradient_among(model, &spec, 0, 1);
+        assert_true(norm_of(alone) > 0);
+        for (size_t place = 0; place < batch; place++) {
+            const size_t rows = place % 2 ? place + 1 : batch;
+            const vector got = gradient_among(model, &spec, place, rows);
+            for (size_t at = 0; at < got.count; at++)
+                if (got.values[at] != alone.values[at])
+                    check_fail("runtime %zu rounds row %zu of %zu in another way", i, place, rows);
+            free(got.values);
+        }
+        free(alone.values);
+        nn_model_free(model);
+    }
+}
+
+/* Chosen weights can magnify a last bit to the whole clip. So if rounding depended on a row's place in its
+ * piece, or on the piece's size, one more row could change what many others add. */
+static void a_row_adds_the_same_bits_in_any_company(void **state)
+{
+    (void)state;
+    const nn_layer first = activated(conv(4, 1), NN_TANH), wide = conv(32, 1);
+    assert_company_changes_no_bit(SPEC(flat(300), 14, activated(dense(33), NN_GELU), dense(4), softmax()));
+    assert_company_changes_no_bit(SPEC(image(2, 5, 5), 9, first, separable(5, 3), avgpool(0), softmax()));
+    assert_company_changes_no_bit(SPEC(image(2, 13, 11), 9, first, conv(5, 3), avgpool(0), softmax()));
+    assert_company_changes_no_bit(
+        SPEC(image(2, 31, 29), 4, first, padded(conv(5, 3), 0), separable(3, 3), avgpool(0), softmax()));
+    assert_company_changes_no_bit(
+        SPEC(image(2, 22, 18), 6, wide, activated(conv(32, 3), NN_SILU), avgpool(0), softmax()));
+    assert_company_changes_no_bit(SPEC(image(2, 9, 7), 9, first, strided(grouped(conv(6, 3), 2), 2),
+                                       strided(deconv(3, 3), 2), strided(maxpool(3), 1),
+                                       strided(avgpool(2), 1), dense(3), softmax()));
+    assert_company_changes_no_bit(SPEC(image(3, 5, 5), 9, first, frozen(normalised(conv(4, 3))),
+                                       residual(LAYERS(groupnorm(2), conv(4, 3)), NO_LAYERS),
+                                       activated(groupnorm(4), NN_TANH), CONCAT(0, 2), dense(3), softmax()));
+}
+
 static void dropout_ignores_the_seed(void **state)
 {
     (void)state;
@@ -319,6 +379,7 @@ int main(void)
         cmocka_unit_test(frozen_and_unused_layers_add_nothing_to_the_norm),
         cmocka_unit_test(no_scale_of_row_or_weights_passes_the_clip),
         cmocka_unit_test(a_poisoned_row_adds_nothing_and_spoils_no_other),
+        cmocka_unit_test(a_row_adds_the_same_bits_in_any_company),
         cmocka_unit_test(dropout_ignores_the_seed),
         cmocka_unit_test(wrong_settings_are_refused),
         cmocka_unit_test(the_noise_is_gaussian_into_its_tails),
