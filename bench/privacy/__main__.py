@@ -15,20 +15,22 @@ PARTS: dict[str, Callable[[Client], Evidence]] = {
     "audit": audit.run,
     "membership": membership.run,
 }
+SHORT_FORMS = {"audit-short": audit.run_short}  # run only when named
 
 
 def main() -> None:
+    known = PARTS | SHORT_FORMS
     parser = argparse.ArgumentParser(prog="bench.privacy", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
+    parser.add_argument("parts", nargs="*", help=", ".join(known))
     names = parser.parse_args().parts or list(PARTS)
-    if unknown := [name for name in names if name not in PARTS]:
-        parser.error(f"there is no part {unknown[0]}; choose from {', '.join(PARTS)}")
+    if unknown := [name for name in names if name not in known]:
+        parser.error(f"there is no part {unknown[0]}; choose from {', '.join(known)}")
 
     failures = []
     with running_daemon(CORES) as daemon, Client(state_dir=daemon.state) as client:
         for name in names:
             print(f"== {name}", flush=True)
-            evidence = PARTS[name](client)
+            evidence = known[name](client)
             print(evidence.table(), flush=True)
             failures += [f"{name}: {failure}" for failure in evidence.failures]
     if failures:

@@ -1,7 +1,6 @@
 """Asks a trained model which images it was trained on: with its scores, and with its labels alone."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sealnet import Client, Session
 
+from bench.measure import Json
 from bench.privacy import fashion
 from bench.privacy.evidence import Evidence
 from bench.privacy.fashion import Images, Labels
@@ -18,7 +18,7 @@ COPIES, COPY_NOISE = 24, 0.5  # of each image, for the attack on how firmly its 
 QUERY_ROWS = 500
 MARGIN = 2.58 * math.sqrt(0.25 / (2 * MEMBERS))  # of an attack's accuracy, at 99% confidence
 
-LAYERS = [
+LAYERS: list[Json] = [
     {"type": "dense", "outputs": 256, "activation": "relu"},
     {"type": "dense", "outputs": 10},
     {"type": "softmax"},
@@ -31,9 +31,9 @@ Scores = NDArray[np.floating[Any]]
 class Recipe:
     name: str
     lr: float
-    job: Mapping[str, Any]
+    job: Json
 
-    def network(self) -> dict[str, Any]:
+    def network(self) -> Json:
         optimizer = {"lr": self.lr, "momentum": 0.9, "decay": 0}
         return {
             "input": [1, 28, 28],
