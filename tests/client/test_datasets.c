@@ -54,6 +54,8 @@ static void nothing_found_in_the_rows_is_published_unasked(void **state)
     expect_no_dataset(CREATE SAMPLE_DATA "--epsilon 1 --readers abc:0", "--readers must be");
     assert_contains(expect_exit(2, CREATE PETS "--epsilon nan")->err, "above 0");
     assert_contains(expect_exit(2, CREATE PETS "--epsilon 1 --delta 1")->err, "between 0 and 1");
+    assert_contains(run(CREATE SAMPLE_DATA "--epsilon 1 --delta 0.01")->err, "published whole");
+    assert_null(strstr(run(CREATE SAMPLE_DATA "--epsilon 1 --delta 0.009")->err, "published whole"));
 
     run(CREATE PETS
         "--epsilon 1 --classes dog,cat,newt,axolotl --json | jq -e '.about == {classes: [\"dog\", "

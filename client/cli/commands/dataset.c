@@ -56,8 +56,10 @@ static bool add_terms(json_t *body, const arguments *args)
 
 static void print_new_dataset(json_t *fields)
 {
+    const json_t *budget = json_object_get(fields, "budget");
     char *about = json_dumps(json_object_get(fields, "about"), 0);
-    if (about && json_is_object(json_object_get(fields, "budget")))
+    resident_warn_of_delta(json_number_value(json_object_get(budget, "delta")), resident_rows(fields));
+    if (about && json_is_object(budget))
         note("readers see the number of rows, their shape, and this: %s", about);
     free(about);
     print_id(fields);

@@ -18,10 +18,7 @@ static json_t *describe_run(const arguments *args, uint64_t rows, const json_t *
         json_is_object(budget) ? json_number_value(json_object_get(budget, "delta")) : DEFAULT_DELTA;
     if (args->text[OPT_DELTA])
         delta = args->real[OPT_DELTA];
-    if (delta * (double)rows >= 1)
-        note("warning: a delta of %g would allow some of the %" PRIu64
-             " rows to be published whole; choose one well below 1 / rows",
-             delta, rows);
+    resident_warn_of_delta(delta, rows);
     return json_pack("{sf sI sf}", "sample_rate", (double)batch_rows / (double)rows, "steps",
                      (json_int_t)resident_steps(args, rows, batch_rows), "delta", delta);
 }

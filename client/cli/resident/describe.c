@@ -1,4 +1,5 @@
 /* What a trainer can know of a dataset without its rows. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "client/cli/data/feeder.h"
@@ -92,4 +93,12 @@ uint64_t resident_steps(const arguments *args, uint64_t rows, uint64_t batch_row
     uint64_t epochs = args->number[OPT_EPOCHS];
     return resident_is_private(args) ? (epochs * rows + batch_rows / 2) / batch_rows
                                      : epochs * batches_in(rows, batch_rows);
+}
+
+void resident_warn_of_delta(double delta, uint64_t rows)
+{
+    if (delta * (double)rows >= 1)
+        note("warning: a delta of %g would allow some of the %" PRIu64
+             " rows to be published whole; choose one well below 1 / rows",
+             delta, rows);
 }

@@ -24,6 +24,8 @@ bool resident_check_model(const dataset *outline, const json_t *network);
 
 /* Whether --epsilon or --noise is given. */
 bool resident_is_private(const arguments *args);
+/* If it is too large to protect that many rows. */
+void resident_warn_of_delta(double delta, uint64_t rows);
 /* The steps of a job that takes --epochs. */
 uint64_t resident_steps(const arguments *args, uint64_t rows, uint64_t batch_rows);
 

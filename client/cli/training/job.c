@@ -143,6 +143,7 @@ static void announce(const follower *self)
     run->noise = sealnet_reply_number(self->job, "noise");
     note("charged epsilon %.6g at delta %g, for %" PRIu64 " steps with noise %.4g", run->epsilon, run->delta,
          run->meter.steps, run->noise);
+    resident_warn_of_delta(run->delta, resident_rows(run->resident));
 }
 
 static void count_steps(const follower *self, uint64_t done)
