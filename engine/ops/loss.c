@@ -98,9 +98,14 @@ static double row_loss(const nn_part *part, const workspace *w, const float *tru
 }
 
 /* Private rows come unchecked. */
-static bool has_usable_target(const nn_batch *batch, size_t row, size_t size)
+static bool has_usable_target(const nn_batch *batch, nn_loss loss, size_t row, size_t size)
 {
-    return batch->truth || (batch->labels[row] >= 0 && (size_t)batch->labels[row] < size);
+    if (!batch->truth)
+        return batch->labels[row] >= 0 && (size_t)batch->labels[row] < size;
+    for (size_t i = row * size; loss == NN_CROSS_ENTROPY && i < (row + 1) * size; i++)
+        if (batch->truth[i] < 0 || batch->truth[i] > 1)
+            return false;
+    return true;
 }
 
 static const float *row_truth(const nn_batch *batch, const workspace *w, size_t row, size_t size)
@@ -122,7 +127,7 @@ static void forward_rows(const nn_part *part)
     *w.total = 0;
     for (size_t row = rows.first; row < rows.end; row++) {
         nn_channels_first(part->kernels, w.x, step->x[0] + row * size, step->node.in);
-        if (has_usable_target(&part->pass->batch, row, size))
+        if (has_usable_target(&part->pass->batch, step->node.loss, row, size))
             *w.total += row_loss(part, &w, row_truth(&part->pass->batch, &w, row, size));
         else
             memset(w.grad, 0, size * sizeof *w.grad);

@@ -205,13 +205,33 @@ static void a_poisoned_row_adds_nothing_and_spoils_no_other(void **state)
     }
 }
 
-/* The other rows have unusable labels, so they only take up room. */
+static void truth_that_is_no_probability_adds_nothing(void **state)
+{
+    (void)state;
+    static const float input[] = {1, 2}, truths[][2] = {{0.25F, 1}, {0, 1.5F}, {-0.5F, 1}};
+    const net_spec spec = with_privacy(SPEC(flat(2), 1, dense(2), softmax()), 1, 0);
+    nn_model *model = model_of(&spec, runtimes[0]);
+
+    for (size_t i = 0; i < COUNT_OF(truths); i++) {
+        nn_model_forget_rows(model);
+        assert_ok(
+            nn_private_add(model, &(nn_batch){.rows = 1, .input = input, .truth = truths[i]}, &engine_error));
+        const vector got = vector_of(model, NN_GRADIENT);
+        assert_int_equal(norm_of(got) > 0, i == 0);
+        free(got.values);
+    }
+    nn_model_free(model);
+}
+
+/* The other rows have unusable labels, and some overflow, so they only take up room. */
 static vector gradient_among(nn_model *model, const net_spec *spec, size_t place, size_t rows)
 {
     const size_t size = nn_shape_size(spec->network.input);
     sample data = sample_of(spec, model, rows, 1), own = sample_of(spec, model, 1, 2);
 
     memset(data.labels, -1, rows * sizeof *data.labels);
+    for (size_t at = 0; at < rows * size; at++)
+        data.input[at] *= at / size % 3 ? 3e38F : 1;
     data.labels[place] = 0;
     memcpy(data.input + place * size, own.input, size * sizeof(float));
     const nn_batch batch = rows_of(spec, &data, 0, rows);
@@ -379,6 +399,7 @@ int main(void)
         cmocka_unit_test(frozen_and_unused_layers_add_nothing_to_the_norm),
         cmocka_unit_test(no_scale_of_row_or_weights_passes_the_clip),
         cmocka_unit_test(a_poisoned_row_adds_nothing_and_spoils_no_other),
+        cmocka_unit_test(truth_that_is_no_probability_adds_nothing),
         cmocka_unit_test(a_row_adds_the_same_bits_in_any_company),
         cmocka_unit_test(dropout_ignores_the_seed),
         cmocka_unit_test(wrong_settings_are_refused),
