@@ -2,6 +2,7 @@
 # make demo    trains, seals, reloads and scores a network on Fashion-MNIST
 # make test    every test that needs no PyTorch; make test-python runs those that do
 # make bench   measures speed and memory against PyTorch and darknet; ONLY=name runs one part
+# make privacy-evidence    the accuracy and audits of docs/privacy.md
 #
 # BUILD=dir builds elsewhere, WERROR=1 makes warnings fatal, SANITIZE=address,undefined adds sanitizers.
 

@@ -280,7 +280,7 @@ static void the_policy_ends_a_job_that_outlives_it(void **state)
 static void a_plain_job_names_the_row_with_a_bad_label(void **state)
 {
     rig_row rows[RIG_ROWS];
-    char place[32];
+    char place[48];
     job_rig rig;
 
     (void)state;
