@@ -8,6 +8,14 @@
     <elf-symbol name='sealnet_client_free' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_client_new' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_client_set' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_dataset_append' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_dataset_close' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_dataset_create' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_dataset_delete' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_dataset_describe' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_dataset_jobs' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_dataset_set_readers' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_datasets' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_error_code' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_error_field' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_error_message' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -19,6 +27,10 @@
     <elf-symbol name='sealnet_health' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_info' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_input_grad' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_job_cancel' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_job_describe' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_job_start' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_jobs' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_key_create' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_key_revoke' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_keys' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -28,6 +40,7 @@
     <elf-symbol name='sealnet_output' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_plan' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_predict' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_privacy' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_put_darknet_weights' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_ready' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_replace_layers' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -483,6 +496,83 @@
     <function-decl name='sealnet_token_revoke' mangled-name='sealnet_token_revoke' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_token_revoke@@SEALNET_0'>
       <parameter type-id='c5d90f76'/>
       <parameter type-id='80f4b756'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_dataset_create' mangled-name='sealnet_dataset_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_dataset_create@@SEALNET_0'>
+      <parameter type-id='a48563c3'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_datasets' mangled-name='sealnet_datasets' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_datasets@@SEALNET_0'>
+      <parameter type-id='a48563c3'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_dataset_describe' mangled-name='sealnet_dataset_describe' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_dataset_describe@@SEALNET_0'>
+      <parameter type-id='a48563c3'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_dataset_append' mangled-name='sealnet_dataset_append' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_dataset_append@@SEALNET_0'>
+      <parameter type-id='a48563c3'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='6814f868'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_dataset_close' mangled-name='sealnet_dataset_close' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_dataset_close@@SEALNET_0'>
+      <parameter type-id='a48563c3'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_dataset_set_readers' mangled-name='sealnet_dataset_set_readers' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_dataset_set_readers@@SEALNET_0'>
+      <parameter type-id='a48563c3'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_dataset_jobs' mangled-name='sealnet_dataset_jobs' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_dataset_jobs@@SEALNET_0'>
+      <parameter type-id='a48563c3'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_dataset_delete' mangled-name='sealnet_dataset_delete' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_dataset_delete@@SEALNET_0'>
+      <parameter type-id='a48563c3'/>
+      <parameter type-id='80f4b756'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_job_start' mangled-name='sealnet_job_start' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_job_start@@SEALNET_0'>
+      <parameter type-id='c5d90f76'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_jobs' mangled-name='sealnet_jobs' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_jobs@@SEALNET_0'>
+      <parameter type-id='a48563c3'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_job_describe' mangled-name='sealnet_job_describe' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_job_describe@@SEALNET_0'>
+      <parameter type-id='a48563c3'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_job_cancel' mangled-name='sealnet_job_cancel' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_job_cancel@@SEALNET_0'>
+      <parameter type-id='a48563c3'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_privacy' mangled-name='sealnet_privacy' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_privacy@@SEALNET_0'>
+      <parameter type-id='a48563c3'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='e0855284'/>
       <return type-id='b5595fbf'/>
     </function-decl>
     <function-decl name='sealnet_key_create' mangled-name='sealnet_key_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_key_create@@SEALNET_0'>
