@@ -20,6 +20,7 @@ enum {
     NN_MAX_THREADS = 256,
     NN_MAX_SCHEDULE_STEPS = 64,
     NN_MAX_NAME = 96, /* bytes in a tensor's name, with its terminator */
+    NN_MAX_SPAN_NAME = NN_MAX_NAME + 12,
 };
 
 /* ---- Errors ---- */
@@ -263,6 +264,9 @@ void nn_model_reopen(nn_model *model);
 
 /* ---- Its plans. Nothing here depends on a tensor's values ---- */
 
+typedef enum { NN_F32, NN_BF16, NN_INT8, NN_DTYPE_COUNT } nn_dtype;
+extern const char *const nn_dtype_names[];
+
 /* A node after the passes. */
 typedef struct {
     const char *op;          /* "conv", "winograd", "depthwise", "dense", "maxpool", ... */
@@ -271,9 +275,10 @@ typedef struct {
                                 activation */
     int inputs[2];           /* earlier nodes, or -1 */
     nn_shape shape;
-    size_t bytes;  /* of its buffers, which may share memory with other nodes' */
-    double flops;  /* for one row, forward, counted as direct convolution */
-    bool backward; /* whether any gradient passes through it */
+    nn_dtype dtype; /* of its arithmetic */
+    size_t bytes;   /* of its buffers, which may share memory with other nodes' */
+    double flops;   /* for one row, forward, counted as direct convolution */
+    bool backward;  /* whether any gradient passes through it */
 } nn_node_info;
 
 typedef struct {
@@ -402,5 +407,47 @@ NN_MUST_USE nn_status nn_private_add(nn_model *model, const nn_batch *batch, nn_
 NN_MUST_USE nn_status nn_private_update(nn_model *model, size_t expected_rows, nn_error *error);
 /* Wipes every activation and gradient, and goes back to the last update. Any model takes it. */
 void nn_model_forget_rows(nn_model *model);
+
+/* ---- Low precision, for inference. The f32 weights stay the master copy ---- */
+
+/* The values that one node's output takes. int8 needs one for each node of the graph; those around a node
+ * whose span is not known run in f32. */
+typedef struct {
+    float low, high;
+} nn_span;
+
+#define NN_UNKNOWN_SPAN ((nn_span){__builtin_inff(), -__builtin_inff()})
+
+static inline bool nn_span_is_known(nn_span span)
+{
+    return span.low <= span.high;
+}
+
+/* A byte q, from 0 to 255, stands for scale * (q - zero). */
+typedef struct {
+    float scale;
+    int zero;
+} nn_quantization;
+
+/* The bytes cover the span and 0. The scale is above 0 even for a span of one value. */
+nn_quantization nn_span_quantization(nn_span span);
+
+size_t nn_span_count(const nn_model *model);
+/* The span of a layer's output. The input's is 0. */
+size_t nn_layer_span(const nn_model *model, size_t layer);
+/* For files: "input"; a layer's path, such as "3" or "3.layers.1", for its last node; "3#0" for an earlier
+ * one. */
+void nn_span_name(const nn_model *model, size_t index, char name[NN_MAX_SPAN_NAME]);
+
+/* Runs a batch that has passed nn_batch_check in f32, and widens the caller's spans, which start unknown, to
+ * cover it. The model is left as it was, but takes no more layers. */
+NN_MUST_USE nn_status nn_calibrate(nn_model *model, const nn_batch *batch, nn_span *spans, nn_error *error);
+/* Inference runs in that type until an update or a written tensor returns it to f32. Copies `spans`, which
+ * only int8 reads. It drops the latest inference pass. */
+NN_MUST_USE nn_status nn_model_quantize(nn_model *model, nn_dtype dtype, const nn_span *spans,
+                                        nn_error *error);
+nn_dtype nn_model_dtype(const nn_model *model);
+/* NULL unless it is in int8. They are as secret as the weights. */
+const nn_span *nn_model_spans(const nn_model *model);
 
 #endif

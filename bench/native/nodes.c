@@ -7,8 +7,9 @@
 #include "bench/native/measure.h"
 #include "bench/native/subject.h"
 
-static const char usage[] = "usage: nodes NETWORK.json [--mode train|infer] [--rows N] [--threads N]\n"
-                            "       [--backend NAME] [--seconds S] [--input-gradients] [--json]";
+static const char usage[] =
+    "usage: nodes NETWORK.json [--mode train|infer|bf16|int8] [--rows N] [--threads N]\n"
+    "       [--backend NAME] [--seconds S] [--input-gradients] [--json]";
 
 typedef struct {
     bench_setup setup;
@@ -25,6 +26,14 @@ typedef struct {
     double mark; /* when the latest node finished */
 } profile;
 
+static void read_mode(bench_setup *setup, const char *mode)
+{
+    setup->train = strcmp(mode, "train") == 0;
+    setup->dtype = strcmp(mode, "int8") == 0 ? NN_INT8 : strcmp(mode, "bf16") == 0 ? NN_BF16 : NN_F32;
+    if (!setup->train && setup->dtype == NN_F32 && strcmp(mode, "infer") != 0)
+        errx(2, "%s", usage);
+}
+
 static options read_options(int argc, char **argv)
 {
     static const struct option flags[] = {
@@ -35,8 +44,8 @@ static options read_options(int argc, char **argv)
     options chosen = {.setup = {.threads = 2, .train = true}, .seconds = 1};
 
     for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
-        if (flag == 'm' && (strcmp(optarg, "train") == 0 || strcmp(optarg, "infer") == 0))
-            chosen.setup.train = strcmp(optarg, "train") == 0;
+        if (flag == 'm')
+            read_mode(&chosen.setup, optarg);
         else if (flag == 'r')
             chosen.setup.rows = (int)bench_positive(optarg);
         else if (flag == 't')
@@ -111,8 +120,8 @@ static void print_table(const profile *self, const bench_setup *setup)
     double sums[2] = {0};
 
     printf("%s: %s, %zu rows, %d threads, %s: best step %.3f ms\n", setup->path,
-           setup->train ? "train" : "infer", rows, setup->threads, nn_runtime_backend(self->subject.runtime),
-           self->step * 1e3);
+           setup->train ? "train" : nn_dtype_names[setup->dtype], rows, setup->threads,
+           nn_runtime_backend(self->subject.runtime), self->step * 1e3);
     printf("%-22s %-10s %-14s %11s %8s %11s %8s  %s\n", "layer", "op", "shape", "forward us", "GFLOP/s",
            "backward us", "GFLOP/s", "fused");
     for (size_t i = 0; i < self->plan.count; i++) {

@@ -47,6 +47,20 @@ static void make_targets(bench_subject *subject)
     subject->batch.labels = labels;
 }
 
+static void quantize(const bench_subject *subject, nn_dtype dtype)
+{
+    nn_model *engine = subject->model->engine;
+    nn_span *spans = bench_allocate(nn_span_count(engine), sizeof *spans);
+    nn_error error;
+
+    for (size_t i = 0; i < nn_span_count(engine); i++)
+        spans[i] = NN_UNKNOWN_SPAN;
+    if (dtype == NN_INT8)
+        bench_require(nn_calibrate(engine, &subject->batch, spans, &error), &error);
+    bench_require(nn_model_quantize(engine, dtype, spans, &error), &error);
+    free(spans);
+}
+
 void bench_subject_open(bench_subject *out, const bench_setup *setup)
 {
     nn_error error;
@@ -63,6 +77,7 @@ void bench_subject_open(bench_subject *out, const bench_setup *setup)
     if (setup->train)
         make_targets(out);
     bench_require(nn_batch_check(out->model->engine, &out->batch, &error), &error);
+    quantize(out, setup->dtype);
 }
 
 void bench_subject_close(bench_subject *subject)

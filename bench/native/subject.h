@@ -8,7 +8,8 @@ typedef struct {
     const char *path;    /* of a JSON file with `network` and `layers` */
     const char *backend; /* NULL is the fastest */
     int threads;
-    int rows; /* 0 is the network's batch */
+    int rows;       /* 0 is the network's batch */
+    nn_dtype dtype; /* of inference; int8 is calibrated on the batch itself */
     bool train, input_gradients;
 } bench_setup;
 

@@ -11,6 +11,7 @@ static nn_node_info describe_step(const nn_step *step)
     nn_node_info info = {.op = node->op->name,
                          .inputs = {node->inputs[0], node->inputs[1]},
                          .shape = node->out,
+                         .dtype = step->precision.dtype,
                          .bytes = step->bytes,
                          .backward = step->runs_backward};
     const char **fused = info.fused;

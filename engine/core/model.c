@@ -84,6 +84,7 @@ void nn_model_free(nn_model *model)
 {
     if (!model)
         return;
+    nn_model_dequantize(model);
     nn_plan_free(&model->training);
     nn_plan_free(&model->inference);
     nn_graph_free(&model->graph);
@@ -105,6 +106,13 @@ void nn_model_drop_passes(nn_model *model)
     model->latest = NULL;
     model->pending_rows = 0;
     model->input_grad_rows = 0;
+}
+
+void nn_model_drop_inference(nn_model *model)
+{
+    if (model->latest == &model->inference)
+        model->latest = NULL;
+    nn_plan_free(&model->inference);
 }
 
 static void drop_plans(nn_model *model)
@@ -184,8 +192,14 @@ static nn_status refuse_size(const nn_model *model, size_t bytes, bool train, nn
 
 nn_plan_goal nn_model_goal(const nn_model *model, bool train)
 {
-    return (nn_plan_goal){model->host.runtime, (size_t)model->settings.batch, train,
-                          model->host.input_gradients, train && nn_is_private(&model->settings)};
+    return (nn_plan_goal){.runtime = model->host.runtime,
+                          .batch = (size_t)model->settings.batch,
+                          .train = train,
+                          .input_gradients = model->host.input_gradients,
+                          .clips = train && nn_is_private(&model->settings),
+                          .calibrates = model->is_calibrating,
+                          .dtype = train || model->is_calibrating ? NN_F32 : model->dtype,
+                          .spans = model->spans};
 }
 
 static nn_status make_plan(nn_model *model, bool train, nn_plan *plan, nn_error *error)
@@ -245,6 +259,7 @@ nn_status nn_model_reserve_update(nn_model *model, nn_error *error)
 
 void nn_model_reopen(nn_model *model)
 {
+    nn_model_dequantize(model);
     drop_plans(model);
     model->closed = false;
 }
@@ -316,6 +331,7 @@ void nn_tensor_write(nn_model *model, size_t index, nn_slot slot, const void *va
         memcpy(param->committed, param->values, param->info.count * sizeof(float));
     model->graph.params.version++;
     model->magnitude_bound = INFINITY;
+    nn_model_dequantize(model);
     nn_model_drop_passes(model);
 }
 

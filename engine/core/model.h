@@ -10,6 +10,9 @@ struct nn_model {
     nn_graph graph;
     bool closed;                 /* to more layers */
     nn_plan training, inference; /* each made when first needed */
+    nn_dtype dtype;              /* of inference */
+    nn_span *spans;              /* under int8 */
+    bool is_calibrating;
 
     nn_observer observer;
     nn_progress progress;
@@ -30,5 +33,9 @@ nn_plan_goal nn_model_goal(const nn_model *model, bool train);
 
 /* Forgets every pass, as after a change to the weights or the batch. Gradients stay. */
 void nn_model_drop_passes(nn_model *model);
+/* Forgets the inference plan, and its pass. */
+void nn_model_drop_inference(nn_model *model);
+/* Back to f32, as after a change to the weights. */
+void nn_model_dequantize(nn_model *model);
 
 #endif

@@ -9,6 +9,9 @@ const char *const nn_activation_names[NN_ACTIVATION_COUNT + 1] = {
     [NN_GELU] = "gelu",
 };
 
+const char *const nn_dtype_names[NN_DTYPE_COUNT + 1] = {
+    [NN_F32] = "f32", [NN_BF16] = "bf16", [NN_INT8] = "int8"};
+
 const char *const nn_loss_names[NN_LOSS_COUNT + 1] = {
     [NN_CROSS_ENTROPY] = "cross_entropy", [NN_SSE] = "sse",       [NN_L1] = "l1",
     [NN_SMOOTH_L1] = "smooth_l1",         [NN_MASKED] = "masked",

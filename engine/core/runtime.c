@@ -26,6 +26,7 @@ typedef struct {
 
 struct nn_runtime {
     const nn_kernels *kernels;
+    nn_low_kernels low_kernels;
     int threads, started;
     nn_runtime *alone; /* NULL if it has one thread itself */
     nn_task *task;     /* NULL tells a thread to end */
@@ -244,6 +245,7 @@ nn_status nn_runtime_new(nn_runtime **out, int threads, const char *backend, nn_
         return nn_fail_memory(error);
     memset(runtime, 0, bytes);
     runtime->kernels = kernels;
+    runtime->low_kernels = nn_low_kernels_for(kernels);
     runtime->threads = threads;
     runtime->caller_cpu = -1;
     sched_getaffinity(0, sizeof runtime->cpus, &runtime->cpus);
@@ -288,6 +290,11 @@ const char *nn_runtime_backend(const nn_runtime *runtime)
 const nn_kernels *nn_runtime_kernels(const nn_runtime *runtime)
 {
     return runtime->kernels;
+}
+
+const nn_low_kernels *nn_runtime_low_kernels(const nn_runtime *runtime)
+{
+    return &runtime->low_kernels;
 }
 
 int nn_runtime_threads(const nn_runtime *runtime)

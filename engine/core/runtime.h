@@ -3,9 +3,10 @@
 #ifndef NN_CORE_RUNTIME_H
 #define NN_CORE_RUNTIME_H
 
-#include "engine/kernels/kernels.h"
+#include "engine/kernels/low/low.h"
 
 const nn_kernels *nn_runtime_kernels(const nn_runtime *runtime);
+const nn_low_kernels *nn_runtime_low_kernels(const nn_runtime *runtime);
 int nn_runtime_threads(const nn_runtime *runtime);
 /* The same kernels with one thread, for work within a part. Any number of parts may use it at once. */
 nn_runtime *nn_runtime_alone(nn_runtime *runtime);

@@ -46,9 +46,21 @@ typedef struct {
     size_t part;              /* during either pass, for each part */
 } nn_needs;
 
+/* How a step of inference computes, if not in f32. Where its input or output is bytes, `x` or `y` points at
+ * those. */
+typedef struct {
+    nn_dtype dtype;
+    const nn_low_kernels *kernels;
+    bool reads_bytes[2], writes_bytes;
+    nn_quantization in[2], out;
+    nn_operands form; /* these two while it is seen as words: see low/operands.h */
+    size_t channels;
+} nn_precision;
+
 /* A node in a plan, bound to its memory. */
 typedef struct nn_step {
     nn_node node;
+    int graph_node; /* whose output it gives, or NN_NONE */
     size_t index, batch, bytes;
     const nn_kernels *kernels;
     bool train;
@@ -57,6 +69,11 @@ typedef struct nn_step {
     /* Batchnorm in training may leave its output unwritten, for its one reader to finish: see tail.h. */
     bool is_deferred;
     const struct nn_step *source; /* the deferred step that this one reads, or NULL */
+
+    nn_precision precision;
+    /* NULL, or what makes pixels of its input, for patches.h; and the byte that padding is made of. */
+    void (*stage_input)(const struct nn_step *step, float *to, size_t first, size_t pixels);
+    uint8_t padding_byte;
 
     bool runs_backward;
     bool wants_dx[2];   /* whether anything needs the gradient at that input */
@@ -105,6 +122,20 @@ struct nn_op {
 extern const nn_op nn_op_input, nn_op_output, nn_op_loss, nn_op_conv, nn_op_winograd, nn_op_depthwise,
     nn_op_dense, nn_op_pointwise, nn_op_maxpool, nn_op_avgpool, nn_op_dropout, nn_op_softmax, nn_op_fold,
     nn_op_groupnorm, nn_op_concat, nn_op_arithmetic, nn_op_crop, nn_op_resample;
+/* Forms for inference alone, which plan/precision.c chooses. */
+extern const nn_op nn_op_low_conv, nn_op_low_dense, nn_op_int8_depthwise, nn_op_int8_maxpool,
+    nn_op_int8_avgpool, nn_op_int8_pointwise;
+
+static inline size_t nn_value_bytes(bool is_quantized)
+{
+    return is_quantized ? 1 : sizeof(float);
+}
+
+/* For one row. */
+static inline size_t nn_output_bytes(const nn_step *step)
+{
+    return nn_shape_size(step->node.out) * nn_value_bytes(step->precision.writes_bytes);
+}
 
 /* Whether a conv node would be faster as nn_op_winograd. */
 bool nn_winograd_pays(const nn_step *step);

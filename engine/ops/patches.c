@@ -53,7 +53,7 @@ nn_patches nn_carve_patches(const nn_step *step, nn_grid grid, nn_carver *carver
     const size_t height = (size_t)step->node.in.h + (size_t)padding[0] + (size_t)padding[1];
     const size_t rows = p.grid.most_lines * nn_min((size_t)grid.window.stride[0], height) +
                         segments * window_height(&grid.window);
-    p.stage = nn_carve_floats(carver, p.padded || step->source ? nn_times(rows, p.row_floats) : 0);
+    p.stage = nn_carve_floats(carver, p.padded || nn_stages_input(step) ? nn_times(rows, p.row_floats) : 0);
     p.offsets = nn_carve(carver, p.grid.most_lines * grid.columns, sizeof *p.offsets);
     return p;
 }
@@ -192,13 +192,13 @@ static void stage_with_padding(const nn_patches *p)
         for (size_t i = 0, row; i < s.padded_rows; i++, to += p->row_floats) {
             if (!input_row(p, &s, i, &row))
                 continue;
-            memset(filled, 0, (size_t)(to + left - filled) * sizeof *to);
+            memset(filled, step->padding_byte, (size_t)(to + left - filled) * sizeof *to);
             nn_copy_input(step, to + left, row * width, width);
             filled = to + left + input_row_floats(step);
         }
         line += s.lines;
     }
-    memset(filled, 0, (size_t)(to - filled) * sizeof *to);
+    memset(filled, step->padding_byte, (size_t)(to - filled) * sizeof *to);
 }
 
 const float *nn_patches_read(const nn_patches *patches)

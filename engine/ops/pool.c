@@ -1,4 +1,6 @@
 /* Max and average pooling. A global average is a window the size of the image. */
+#include "engine/ops/pool.h"
+
 #include <string.h>
 
 #include "engine/ops/tail.h"
@@ -27,6 +29,15 @@ static nn_pool_line line_of(const nn_node *node, nn_range rows)
                           .scale = 1 / ((float)w->size[0] * (float)w->size[1])};
 }
 
+nn_pool_line nn_pool_line_at(const nn_node *node, size_t line, size_t *first)
+{
+    const size_t height = (size_t)node->out.h;
+    const nn_range rows = rows_under(node, line % height);
+
+    *first = line / height * nn_pixels(node->in) + rows.first * (size_t)node->in.w;
+    return line_of(node, rows);
+}
+
 static size_t row_floats(nn_shape shape)
 {
     return (size_t)shape.w * (size_t)shape.c;
@@ -50,11 +61,9 @@ static void forward_lines(const nn_part *part)
     const nn_range lines = nn_part_share(part, part->pass->batch.rows * height);
     float *scratch = (float *)nn_part_scratch(part->pass, part->index).base;
 
-    for (size_t i = lines.first; i < lines.end; i++) {
-        const nn_range rows = rows_under(node, i % height);
-        const nn_pool_line line = line_of(node, rows);
-        const size_t first = i / height * nn_pixels(node->in) + rows.first * width,
-                     at = i * row_floats(node->out);
+    for (size_t i = lines.first, first; i < lines.end; i++) {
+        const nn_pool_line line = nn_pool_line_at(node, i, &first);
+        const size_t at = i * row_floats(node->out);
         const float *image = nn_read_input(step, scratch, first, (size_t)line.rows * width);
 
         if (node->op == &nn_op_maxpool)
@@ -65,11 +74,16 @@ static void forward_lines(const nn_part *part)
     }
 }
 
-static void pool_forward(const nn_step *step, nn_pass *pass)
+void nn_pool_run_lines(const nn_step *step, const nn_pass *pass, void (*task)(const nn_part *part))
 {
     const size_t height = (size_t)step->node.out.h;
     nn_run_spread(step, pass, pass->batch.rows * height, nn_divide_up(nn_shape_size(step->node.in), height),
-                  forward_lines);
+                  task);
+}
+
+static void pool_forward(const nn_step *step, nn_pass *pass)
+{
+    nn_pool_run_lines(step, pass, forward_lines);
 }
 
 static bool covers_each_pixel_once(const nn_node *node)

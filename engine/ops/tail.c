@@ -134,6 +134,11 @@ static nn_affine affine_of(const nn_step *step, size_t pixels)
     return (nn_affine){pixels, channels_of(step), step->node.tail.activation, f.scale, f.shift};
 }
 
+nn_affine nn_tail_affine(const nn_step *step)
+{
+    return affine_of(step, 0);
+}
+
 /* ---- Forward ---- */
 
 static void fold_running_statistics(const nn_step *step)
@@ -277,7 +282,9 @@ void nn_copy_input(const nn_step *step, float *to, size_t first, size_t pixels)
 {
     const size_t channels = (size_t)step->node.in.c;
 
-    if (step->source) {
+    if (step->stage_input) {
+        step->stage_input(step, to, first, pixels);
+    } else if (step->source) {
         const nn_affine affine = affine_of(step->source, pixels);
         step->kernels->activate(&affine, to, step->source->raw + first * channels, NULL);
     } else {
@@ -287,7 +294,7 @@ void nn_copy_input(const nn_step *step, float *to, size_t first, size_t pixels)
 
 const float *nn_read_input(const nn_step *step, float *scratch, size_t first, size_t pixels)
 {
-    if (!step->source)
+    if (!nn_stages_input(step))
         return step->x[0] + first * (size_t)step->node.in.c;
     nn_copy_input(step, scratch, first, pixels);
     return scratch;

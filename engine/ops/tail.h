@@ -27,6 +27,8 @@ size_t nn_tail_figure_bytes(const nn_step *step);
 size_t nn_tail_part_bytes(const nn_step *step);
 
 void nn_tail_forward_begin(const nn_step *step, const nn_pass *pass);
+/* Its scale and shift, once that has run. */
+nn_affine nn_tail_affine(const nn_step *step);
 /* An op whose kernel applies this as it stores need not call nn_tail_forward. It has no scale, and so does
  * nothing, for a tail that needs more. */
 nn_finish nn_tail_finish(const nn_step *step);
@@ -38,6 +40,11 @@ void nn_tail_await_reader(const nn_step *step, const nn_pass *pass);
 void nn_tail_backward_begin(const nn_step *step, const nn_pass *pass);
 void nn_tail_backward(const nn_part *part, size_t first, size_t pixels);
 void nn_tail_backward_end(const nn_step *step, const nn_pass *pass);
+
+static inline bool nn_stages_input(const nn_step *step)
+{
+    return step->source || step->stage_input;
+}
 
 /* For an op that `finishes_source`: pixels of its input, copied or else in `scratch` only if need be; and the
  * news that it has finished their gradient. */

@@ -42,7 +42,7 @@ static void use_between(nn_buffer *buffer, size_t bytes, size_t first, size_t la
 
 static size_t batch_bytes(const nn_step *step)
 {
-    return step->batch * nn_shape_size(step->node.out) * sizeof(float);
+    return step->batch * nn_output_bytes(step);
 }
 
 static void use_inputs(const layout *l, const nn_step *step)

@@ -2,6 +2,7 @@
  * gradients that anything needs, and defer batchnorms to their readers. */
 #include <stdlib.h>
 
+#include "engine/ops/low/requantize.h"
 #include "engine/ops/tail.h"
 #include "engine/plan/plan.h"
 
@@ -25,14 +26,16 @@ static stage last_stage(const nn_tail *tail)
 }
 
 /* A pointwise node has one stage. */
-static bool can_fuse(const nn_node *host, const nn_node *node, bool train)
+static bool can_fuse(const nn_node *host, const nn_node *node, const nn_plan_goal *goal)
 {
+    if (goal->calibrates || (goal->dtype == NN_INT8 && !nn_requantizes(node->tail.activation)))
+        return false;
     if (node->op != &nn_op_pointwise || !host->op->has_tail ||
         last_stage(&host->tail) >= last_stage(&node->tail))
         return false;
     if (node->tail.add)
         return node->inputs[1] < node->inputs[0];
-    return !(train && host->tail.add &&
+    return !(goal->train && host->tail.add &&
              nn_activation_needs_input(node->tail.activation)); /* the sum is not kept */
 }
 
@@ -52,7 +55,7 @@ static void fuse(nn_node *host, const nn_node *node)
 }
 
 /* Returns the step that now holds the node's output. */
-static int take_node(nn_plan *plan, note *notes, nn_node node, bool train)
+static int take_node(nn_plan *plan, note *notes, nn_node node, int graph_node, const nn_plan_goal *goal)
 {
     for (int i = 0; i < 2; i++)
         if (node.inputs[i] != NN_NONE)
@@ -60,17 +63,20 @@ static int take_node(nn_plan *plan, note *notes, nn_node node, bool train)
 
     const int source = node.inputs[0];
     if (plan->step_count > 0) { /* all but the input have a source */
-        const bool skipped = node.op->only_in_training && !train;
+        const bool skipped = node.op->only_in_training && !goal->train;
         const bool fused =
-            notes[source].step_readers == 1 && can_fuse(&plan->steps[source].node, &node, train);
-        if (fused)
+            notes[source].step_readers == 1 && can_fuse(&plan->steps[source].node, &node, goal);
+        if (fused) {
             fuse(&plan->steps[source].node, &node);
+            plan->steps[source].graph_node = graph_node;
+        }
         if (skipped || fused) {
             notes[source].step_readers--;
             return source;
         }
     }
     plan->steps[plan->step_count].node = node;
+    plan->steps[plan->step_count].graph_node = graph_node;
     return (int)plan->step_count++;
 }
 
@@ -85,7 +91,8 @@ static nn_node node_at(const nn_graph *graph, size_t index)
     return nn_node_after(graph, &nn_op_output, nn_graph_output(graph));
 }
 
-static void fuse_nodes(nn_plan *plan, note *notes, const nn_graph *graph, size_t count, bool train)
+static void fuse_nodes(nn_plan *plan, note *notes, const nn_graph *graph, size_t count,
+                       const nn_plan_goal *goal)
 {
     for (size_t i = 0; i < count; i++) {
         const nn_node node = node_at(graph, i);
@@ -94,7 +101,8 @@ static void fuse_nodes(nn_plan *plan, note *notes, const nn_graph *graph, size_t
                 notes[node.inputs[input]].node_readers++;
     }
     for (size_t i = 0; i < count; i++) {
-        notes[i].step = take_node(plan, notes, node_at(graph, i), train);
+        notes[i].step =
+            take_node(plan, notes, node_at(graph, i), i < graph->node_count ? (int)i : NN_NONE, goal);
         notes[notes[i].step].step_readers += notes[i].node_readers;
     }
 }
@@ -167,7 +175,7 @@ nn_status nn_plan_run_passes(nn_plan *plan, const nn_graph *graph, const nn_plan
         free(notes);
         return nn_fail_memory(error);
     }
-    fuse_nodes(plan, notes, graph, count, goal->train);
+    fuse_nodes(plan, notes, graph, count, goal);
     for (size_t i = 0; i < plan->step_count; i++)
         prepare_step(&plan->steps[i], i, graph, goal);
     if (goal->train)

@@ -9,7 +9,10 @@ typedef struct {
     nn_runtime *runtime;
     size_t batch;
     bool train, input_gradients;
-    bool clips; /* each row's gradient: see clip.h */
+    bool clips;      /* each row's gradient: see clip.h */
+    bool calibrates; /* so every node is a step of its own, on the whole batch */
+    nn_dtype dtype;
+    const nn_span *spans; /* under int8 */
 } nn_plan_goal;
 
 /* See stream.h. */

@@ -23,7 +23,8 @@ static bool can_stream(const nn_step *step, size_t rows)
 {
     const nn_node *node = &step->node;
 
-    if (node->op == &nn_op_dense || node->op == &nn_op_output || node->op == &nn_op_loss)
+    if (node->op == &nn_op_dense || node->op == &nn_op_low_dense || node->op == &nn_op_output ||
+        node->op == &nn_op_loss)
         return false;
     return !step->weight || step->weight->info.count <= SMALL_WEIGHTS ||
            rows * nn_pixels(node->out) >= LEAST_PIXELS;
@@ -38,7 +39,8 @@ void nn_stream_choose(nn_plan *plan, const nn_plan_goal *goal)
     const size_t rows = nn_max(1, GROUP_FLOATS / largest);
     while (steps < plan->step_count && can_stream(&plan->steps[steps], rows))
         steps++;
-    if (goal->train || steps < 2 || goal->batch <= rows * (size_t)nn_runtime_threads(goal->runtime))
+    if (goal->train || goal->calibrates || steps < 2 ||
+        goal->batch <= rows * (size_t)nn_runtime_threads(goal->runtime))
         return;
     plan->stream = (nn_stream){.steps = steps, .rows = rows};
     for (size_t i = 0; i < steps; i++)
@@ -46,23 +48,23 @@ void nn_stream_choose(nn_plan *plan, const nn_plan_goal *goal)
 }
 
 /* Steps are bound to the first lane. An output that outlives the stream holds the whole batch instead. */
-static void *place_of(const nn_stream *stream, const void *buffer, int lane, size_t first_float)
+static void *place_of(const nn_stream *stream, const void *buffer, int lane, size_t first_byte)
 {
     if (!buffer)
         return NULL;
     const bool in_lane = (uintptr_t)buffer - (uintptr_t)stream->lanes < stream->lane_bytes;
-    return (char *)buffer + (in_lane ? (size_t)lane * stream->lane_bytes : first_float * sizeof(float));
+    return (char *)buffer + (in_lane ? (size_t)lane * stream->lane_bytes : first_byte);
 }
 
 static nn_step step_for(const nn_plan *plan, size_t index, int lane, size_t first_row)
 {
     const nn_stream *stream = &plan->stream;
     nn_step step = plan->steps[index];
-    const size_t first = first_row * nn_shape_size(step.node.out);
+    const size_t first = first_row * nn_output_bytes(&step);
 
     for (int i = 0; i < 2 && step.node.inputs[i] != NN_NONE; i++)
-        step.x[i] = place_of(stream, step.x[i], lane,
-                             first_row * nn_shape_size(plan->steps[step.node.inputs[i]].node.out));
+        step.x[i] =
+            place_of(stream, step.x[i], lane, first_row * nn_output_bytes(&plan->steps[step.node.inputs[i]]));
     step.raw = place_of(stream, step.raw, lane, first);
     step.y = place_of(stream, step.y, lane, first);
     step.saved = place_of(stream, step.saved, lane, 0);

@@ -286,6 +286,7 @@ static nn_status update_by_mean(nn_model *model, const nn_optimizer *figures, si
         return go_back_to_last_update(model, "update", error);
     }
     nn_params_commit_statistics(&model->graph.params);
+    nn_model_dequantize(model);
     model->passes_at_update = model->progress.passes;
     model->progress.step++;
     model->progress.optimizer_step++;

@@ -1,0 +1,65 @@
+/* The inner loops of int8 and bf16 inference, built once per instruction set from the templates beside this
+ * file.
+ *
+ * A quantised value is a byte q that stands for scale * (q - zero). Sums are exact, and the floating-point
+ * steps after them are single IEEE operations, never fused, so every back end gives the same bits. */
+#ifndef NN_KERNELS_LOW_LOW_H
+#define NN_KERNELS_LOW_LOW_H
+
+#include "engine/kernels/kernels.h"
+
+/* One instruction multiplies the operands that share a 32-bit word, and adds their products to one sum. */
+typedef enum {
+    NN_UNSIGNED_QUADS, /* q, against int8 weights */
+    NN_SIGNED_QUADS,   /* q - 128, likewise */
+    NN_SHORT_PAIRS,    /* q - zero and the weights, both as int16 */
+    NN_BF16_PAIRS,
+    NN_FLOATS, /* one to a word: bf16 where the CPU has no such instruction, or q - zero */
+} nn_operands;
+
+static inline size_t nn_operands_per_word(nn_operands form)
+{
+    return form == NN_FLOATS ? 1 : form == NN_SHORT_PAIRS || form == NN_BF16_PAIRS ? 2 : 4;
+}
+
+/* `multiply` takes a product whose floats are such words, and writes sums of int32 or f32. It needs `a_rows`,
+ * and a B whose rows are whole vectors. It ignores `c_rows`, `finish` and `ahead`. */
+typedef struct {
+    nn_operands form;
+    size_t lanes, panel;
+    void (*multiply)(const nn_product *product);
+} nn_multiplier;
+
+/* v = (sum + offset) * scale + shift + addend * addend_scale, times `slope` if negative, kept from `low` to
+ * `high`. A byte is v + zero, rounded to the nearest even. */
+typedef struct {
+    const int32_t *offset; /* these three for each value */
+    const float *scale, *shift;
+    float addend_scale, slope, low, high, zero;
+    bool adds_bytes, writes_bytes; /* or else floats */
+} nn_requantization;
+
+typedef struct {
+    const nn_multiplier *int8, *bf16;
+
+    void (*quantize)(uint8_t *q, const float *x, size_t count, nn_quantization quantization);
+    void (*bytes_to_operands)(void *operands, const uint8_t *q, size_t count, nn_operands form, int zero);
+    void (*floats_to_bf16)(void *operands, const float *x, size_t count, nn_operands form);
+    /* In place, from floats that are whole numbers. */
+    void (*floats_to_sums)(void *values, size_t count);
+    /* `addend` may be NULL. */
+    void (*requantize)(const nn_requantization *r, void *y, const int32_t *sums, const void *addend,
+                       size_t count);
+
+    void (*maxpool)(const nn_pool_line *line, uint8_t *y, const uint8_t *image);
+    /* Each window's sum of q - zero. */
+    void (*sum_windows)(const nn_pool_line *line, int32_t *sums, const uint8_t *image, int zero);
+} nn_low_kernels;
+
+extern const nn_low_kernels nn_low_vnni, nn_low_avx2, nn_low_neon, nn_low_portable;
+extern const nn_multiplier nn_multiplier_avx512_bf16;
+
+/* The fastest that this CPU runs within that back end's instruction set. */
+nn_low_kernels nn_low_kernels_for(const nn_kernels *kernels);
+
+#endif

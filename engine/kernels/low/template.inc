@@ -1,0 +1,181 @@
+/* Every low-precision kernel, for a file that has defined dot_int8 on its INT8_FORM, and dot_floats. But for
+ * the products they are plain loops, which the compiler vectorises for that file's instruction set. */
+
+#ifdef __clang__
+#pragma STDC FP_CONTRACT OFF /* gcc fuses nothing under -std=c11 */
+#endif
+
+#define MULTIPLIER_STORAGE static
+#define MULTIPLIER int8
+#define FORM INT8_FORM
+#define DOT dot_int8
+#include "engine/kernels/low/product.inc"
+
+#define MULTIPLIER floats
+#define FORM NN_FLOATS
+#define DOT dot_floats
+#include "engine/kernels/low/product.inc"
+
+/* ---- Conversions ---- */
+
+INLINE uint32_t bits_of(float value)
+{
+    uint32_t bits;
+
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* NaN becomes `low`. */
+INLINE float bounded(float value, float low, float high)
+{
+    value = value > low ? value : low;
+    return value < high ? value : high;
+}
+
+/* Adding this leaves the nearest whole number in a float's low bits. */
+#define ROUNDER 0x1.8p23F
+
+static void quantize(uint8_t *restrict q, const float *restrict x, size_t count, nn_quantization quantization)
+{
+    const float inverse = 1 / quantization.scale, zero = (float)quantization.zero;
+
+    for (size_t i = 0; i < count; i++)
+        q[i] = (uint8_t)bits_of(bounded(x[i] * inverse, -zero, 255 - zero) + (ROUNDER + zero));
+}
+
+static void bytes_to_operands(void *restrict operands, const uint8_t *restrict q, size_t count,
+                              nn_operands form, int zero)
+{
+    if (form == NN_UNSIGNED_QUADS)
+        memcpy(operands, q, count);
+    for (size_t i = 0; form == NN_SIGNED_QUADS && i < count; i++)
+        ((uint8_t *)operands)[i] = q[i] ^ 0x80U;
+    for (size_t i = 0; form == NN_SHORT_PAIRS && i < count; i++)
+        memcpy((int16_t *)operands + i, &(int16_t){(int16_t)(q[i] - zero)}, sizeof(int16_t));
+    for (size_t i = 0; form == NN_FLOATS && i < count; i++)
+        ((float *)operands)[i] = (float)(q[i] - zero);
+}
+
+/* To the nearest even. Infinity and NaN stay so, or divergence would be hidden. */
+INLINE uint32_t bf16_of(float value)
+{
+    const uint32_t bits = bits_of(value);
+    return (bits & 0x7fffffffU) > 0x7f800000U ? 0x7fc0U : (bits + 0x7fffU + (bits >> 16 & 1)) >> 16;
+}
+
+static void floats_to_bf16(void *restrict operands, const float *restrict x, size_t count, nn_operands form)
+{
+    for (size_t i = 0; form == NN_BF16_PAIRS && i < count; i++)
+        memcpy((uint16_t *)operands + i, &(uint16_t){(uint16_t)bf16_of(x[i])}, sizeof(uint16_t));
+    for (size_t i = 0; form == NN_FLOATS && i < count; i++)
+        memcpy((uint32_t *)operands + i, &(uint32_t){bf16_of(x[i]) << 16}, sizeof(uint32_t));
+}
+
+static void floats_to_sums(void *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        memcpy((int32_t *)values + i, &(int32_t){(int32_t)((float *)values)[i]}, sizeof(int32_t));
+}
+
+/* ---- From sums to outputs ---- */
+
+typedef enum { NO_ADDEND, BYTE_ADDEND, FLOAT_ADDEND } addend_kind;
+
+INLINE void requantize_as(const nn_requantization *r, void *restrict y, const int32_t *restrict sums,
+                          const void *restrict addend, size_t count, addend_kind adds, bool writes_bytes)
+{
+    const int32_t *restrict offset = r->offset;
+    const float *restrict scale = r->scale, *restrict shift = r->shift;
+    const float addend_scale = r->addend_scale, slope = r->slope, low = r->low, high = r->high;
+    const float rounder = ROUNDER + r->zero;
+
+    for (size_t i = 0; i < count; i++) {
+        float value = (float)(sums[i] + offset[i]) * scale[i] + shift[i];
+        if (adds != NO_ADDEND)
+            value += addend_scale *
+                     (adds == BYTE_ADDEND ? (float)((const uint8_t *)addend)[i] : ((const float *)addend)[i]);
+        const float sloped = value * slope;
+        value = bounded(value > sloped ? value : sloped, low, high);
+        if (writes_bytes)
+            ((uint8_t *)y)[i] = (uint8_t)bits_of(value + rounder);
+        else
+            ((float *)y)[i] = value;
+    }
+}
+
+INLINE void requantize_with(const nn_requantization *r, void *y, const int32_t *sums, const void *addend,
+                            size_t count, addend_kind adds)
+{
+    if (r->writes_bytes)
+        requantize_as(r, y, sums, addend, count, adds, true);
+    else
+        requantize_as(r, y, sums, addend, count, adds, false);
+}
+
+static void requantize(const nn_requantization *r, void *y, const int32_t *sums, const void *addend,
+                       size_t count)
+{
+    if (!addend)
+        requantize_with(r, y, sums, NULL, count, NO_ADDEND);
+    else if (r->adds_bytes)
+        requantize_with(r, y, sums, addend, count, BYTE_ADDEND);
+    else
+        requantize_with(r, y, sums, addend, count, FLOAT_ADDEND);
+}
+
+/* ---- Pools ---- */
+
+enum { POOL_CHANNELS = 16 }; /* at a time, so that their results stay in registers */
+
+/* Runs `statement` on each `pixel` under the window of a column, from channel `at`. */
+#define EACH_PIXEL(line, column, statement)                                                                  \
+    for (int row = 0, left = (column) * (line)->stride - (line)->padding; row < (line)->rows; row++)         \
+        for (int x = left < 0 ? 0 : left; x < left + (line)->size && x < (line)->width; x++) {               \
+            const uint8_t *pixel = image + ((size_t)row * (line)->width + x) * (line)->channels;             \
+            statement;                                                                                       \
+        }
+
+INLINE void max_of_window(const nn_pool_line *line, int column, uint8_t *y, const uint8_t *image, int count)
+{
+    uint8_t best[POOL_CHANNELS] = {0};
+
+    EACH_PIXEL(line, column,
+               for (int c = 0; c < count; c++) best[c] = pixel[c] > best[c] ? pixel[c] : best[c])
+    memcpy(y, best, (size_t)count);
+}
+
+static void maxpool(const nn_pool_line *line, uint8_t *y, const uint8_t *image)
+{
+    const nn_pool_line l = *line;
+
+    for (int column = 0; column < l.out_width; column++, y += l.channels) {
+        int at = 0;
+        for (; at + POOL_CHANNELS <= l.channels; at += POOL_CHANNELS)
+            max_of_window(&l, column, y + at, image + at, POOL_CHANNELS);
+        if (at < l.channels)
+            max_of_window(&l, column, y + at, image + at, (l.channels - at) % POOL_CHANNELS);
+    }
+}
+
+static void sum_windows(const nn_pool_line *line, int32_t *restrict sums, const uint8_t *restrict image,
+                        int zero)
+{
+    const nn_pool_line l = *line;
+
+    memset(sums, 0, (size_t)l.out_width * (size_t)l.channels * sizeof *sums);
+    for (int column = 0; column < l.out_width; column++, sums += l.channels)
+        EACH_PIXEL(&l, column, for (int c = 0; c < l.channels; c++) sums[c] += pixel[c] - zero)
+}
+
+const nn_low_kernels KERNELS = {
+    .int8 = &int8,
+    .bf16 = &floats,
+    .quantize = quantize,
+    .bytes_to_operands = bytes_to_operands,
+    .floats_to_bf16 = floats_to_bf16,
+    .floats_to_sums = floats_to_sums,
+    .requantize = requantize,
+    .maxpool = maxpool,
+    .sum_windows = sum_windows,
+};

@@ -1,0 +1,35 @@
+/* AVX-512 with VNNI. */
+#include "engine/kernels/low/low.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#define LANES 16
+#define TILE_VECTORS 4
+#define KERNELS nn_low_vnni
+#define INT8_FORM NN_UNSIGNED_QUADS
+#include "engine/kernels/low/words.h"
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,avx512vnni,fma"))),   \
+                             apply_to = function)
+#else
+#pragma GCC target("avx512f,avx512dq,avx512bw,avx512vl,avx512vnni,fma")
+#endif
+
+INLINE vu dot_int8(vu sums, vu a, vu b)
+{
+    return (vu)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+}
+
+INLINE vu dot_floats(vu sums, vu a, vu b)
+{
+    return (vu)_mm512_fmadd_ps((vf)a, (vf)b, (vf)sums);
+}
+
+#include "engine/kernels/low/template.inc"
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#endif

@@ -1,0 +1,223 @@
+/* Convolutions and dense layers in int8 or bf16: y = P W as in conv.c, on words of several operands. */
+#include <string.h>
+
+#include "engine/ops/conv_shared.h"
+#include "engine/ops/low/operands.h"
+#include "engine/ops/low/requantize.h"
+
+enum { BLOCK_WORDS = 16384 }; /* of a panel, that stay in the cache while a chunk passes over them */
+
+/* Each group's weights are panels with a row for each tap and word of input, padded to whole vectors. */
+typedef struct {
+    const nn_multiplier *multiplier;
+    size_t groups, taps, inputs, outputs; /* of one group */
+    size_t words, depth, padded_outputs;  /* for a tap; for all taps */
+    nn_requantizer requantizer;
+    float *panels;
+} layout;
+
+typedef struct {
+    nn_patches patches;
+    size_t *word_offsets;
+    int32_t *sums;
+} workspace;
+
+static bool is_int8(const nn_step *step)
+{
+    return step->precision.dtype == NN_INT8;
+}
+
+static layout carve_layout(const nn_step *step, nn_carver *carver)
+{
+    const nn_packing *p = &step->weight->packing;
+    const bool is_dense = step->node.op == &nn_op_low_dense;
+    layout l = {.multiplier = is_int8(step) ? step->precision.kernels->int8 : step->precision.kernels->bf16,
+                .groups = p->groups,
+                .taps = is_dense ? 1 : p->taps,
+                .inputs = is_dense ? p->taps * p->inputs : p->inputs,
+                .outputs = p->outputs};
+
+    l.words = nn_divide_up(l.inputs, nn_operands_per_word(l.multiplier->form));
+    l.depth = l.taps * l.words;
+    l.padded_outputs = nn_divide_up(l.outputs, l.multiplier->lanes) * l.multiplier->lanes;
+    if (is_int8(step))
+        l.requantizer = nn_carve_requantizer(step, carver);
+    l.panels = nn_carve_floats(carver, nn_times(l.groups * l.padded_outputs, l.depth));
+    return l;
+}
+
+static layout layout_of(const nn_step *step)
+{
+    return carve_layout(step, &(nn_carver){.base = step->cache});
+}
+
+static workspace carve_workspace(const nn_step *view, const layout *l, nn_carver *carver)
+{
+    workspace w = {.patches = nn_carve_patches(view, nn_output_grid(view), carver)};
+    const size_t pixels = w.patches.grid.most_lines * w.patches.grid.columns;
+
+    w.word_offsets = nn_carve(carver, l->depth, sizeof *w.word_offsets);
+    w.sums = nn_carve(carver, is_int8(view) ? pixels * (size_t)view->node.out.c : 0, sizeof *w.sums);
+    return w;
+}
+
+static nn_needs product_needs(const nn_step *step)
+{
+    nn_carver cache = {0}, part = {0};
+    const layout l = carve_layout(step, &cache);
+    const nn_step view = nn_step_on_words(step, l.multiplier->form);
+
+    carve_workspace(&view, &l, &part);
+    return (nn_needs){.cache = cache.used, .part = part.used};
+}
+
+/* ---- The weights ---- */
+
+static size_t panel_width(const layout *l, size_t column)
+{
+    return nn_min(l->multiplier->panel, l->padded_outputs - column);
+}
+
+static float *panel_at(const layout *l, size_t group, size_t column)
+{
+    return l->panels + (group * l->padded_outputs + column) * l->depth;
+}
+
+/* Writes one weight as an operand, and returns its integer. */
+static int put_weight(const nn_step *step, nn_operands form, char *to, nn_filter filter, size_t row,
+                      double peak)
+{
+    if (!is_int8(step)) {
+        step->precision.kernels->floats_to_bf16(to, filter.values + row * filter.stride, 1, form);
+        return 0;
+    }
+    const int q = nn_filter_quantized(filter, row, peak);
+    if (form == NN_SHORT_PAIRS)
+        memcpy(to, &(int16_t){(int16_t)q}, sizeof(int16_t));
+    else
+        *(int8_t *)to = (int8_t)q;
+    return q;
+}
+
+static void pack_filter(const nn_step *step, const layout *l, size_t output)
+{
+    const nn_operands form = l->multiplier->form;
+    const nn_filter filter = nn_filter_of(step->weight, output);
+    const size_t column = output % l->outputs, in_panel = column % l->multiplier->panel;
+    const size_t width = panel_width(l, column - in_panel), per_word = nn_operands_per_word(form);
+    const double peak = nn_filter_peak(filter);
+    float *words = panel_at(l, output / l->outputs, column - in_panel) + in_panel;
+    int32_t sum = 0;
+
+    for (size_t tap = 0; tap < l->taps; tap++) {
+        for (size_t i = 0; i < l->inputs; i++) {
+            char *word = (char *)(words + (tap * l->words + i / per_word) * width);
+            sum += put_weight(step, form, word + i % per_word * sizeof *words / per_word, filter,
+                              tap * l->inputs + i, peak);
+        }
+    }
+    if (is_int8(step)) {
+        const int zero = step->precision.in[0].zero;
+        l->requantizer.gain[output] = peak / 127;
+        l->requantizer.offset[output] = sum * (form == NN_SHORT_PAIRS    ? 0
+                                               : form == NN_SIGNED_QUADS ? 128 - zero
+                                                                         : -zero);
+    }
+}
+
+static void pack_share(const nn_part *part)
+{
+    const layout l = layout_of(part->step);
+    const nn_range outputs = nn_part_share(part, l.groups * l.outputs);
+
+    for (size_t output = outputs.first; output < outputs.end; output++)
+        pack_filter(part->step, &l, output);
+}
+
+static void product_prepare(nn_step *step, const nn_pass *pass)
+{
+    if (step->cached_version != pass->weights_version) {
+        const layout l = layout_of(step);
+        memset(l.panels, 0, l.groups * l.padded_outputs * l.depth * sizeof *l.panels);
+        nn_run_spread(step, pass, l.groups * l.outputs, 32 * l.depth, pack_share);
+        step->cached_version = pass->weights_version;
+    }
+    if (is_int8(step))
+        nn_requantizer_prepare(step);
+}
+
+/* ---- Forward ---- */
+
+/* `p` has the chunk's patches, and the place of the group's sums. */
+static void multiply_group(const layout *l, const workspace *w, nn_product p, size_t group)
+{
+    const size_t panel = l->multiplier->panel;
+    const size_t block = nn_divide_up(l->depth, nn_divide_up(l->depth * panel, BLOCK_WORDS));
+    float *sums = p.c;
+
+    for (size_t column = 0; column < l->outputs; column += panel) {
+        p.n = nn_min(panel, l->outputs - column);
+        p.c = sums + column;
+        for (size_t first = 0; first < l->depth; first += block) {
+            p.k = nn_min(block, l->depth - first);
+            p.a_columns = w->word_offsets + first;
+            p.b = panel_at(l, group, column) + first * panel_width(l, column);
+            p.accumulate = first > 0;
+            l->multiplier->multiply(&p);
+        }
+    }
+}
+
+static void multiply_chunk(const nn_part *part, const layout *l, const workspace *w)
+{
+    const nn_step *step = part->step;
+    const size_t channels = (size_t)step->node.out.c, first = w->patches.first, pixels = w->patches.count;
+    const float *image = nn_patches_read(&w->patches);
+    float *sums = is_int8(step) ? (float *)w->sums : step->raw + first * channels;
+
+    for (size_t group = 0; group < l->groups; group++)
+        multiply_group(l, w,
+                       (nn_product){.m = pixels,
+                                    .a = image + group * l->words,
+                                    .a_rows = w->patches.offsets,
+                                    .c = sums + group * l->outputs,
+                                    .c_stride = channels},
+                       group);
+    if (is_int8(step))
+        nn_requantize(step, w->sums, first, pixels);
+    else
+        nn_tail_forward(part, first, pixels);
+}
+
+static void forward_lines(const nn_part *part)
+{
+    const layout l = layout_of(part->step);
+    const nn_step view = nn_step_on_words(part->step, l.multiplier->form);
+    const nn_range share = nn_conv_lines(part, (size_t)view.node.out.h, false);
+    nn_carver carver = nn_part_scratch(part->pass, part->index);
+    workspace w = carve_workspace(&view, &l, &carver);
+
+    for (size_t tap = 0; tap < l.taps; tap++) {
+        const size_t offset = nn_tap_offset(&w.patches, tap);
+        for (size_t word = 0; word < l.words; word++)
+            w.word_offsets[tap * l.words + word] = offset + word;
+    }
+    while (nn_next_chunk(&w.patches, share))
+        multiply_chunk(part, &l, &w);
+}
+
+static void product_forward(const nn_step *step, nn_pass *pass)
+{
+    nn_run_parts(step, pass, nn_conv_parts(step, pass, (size_t)step->node.out.h, false), forward_lines);
+}
+
+const nn_op nn_op_low_conv = {.name = "conv",
+                              .has_tail = true,
+                              .needs = product_needs,
+                              .prepare = product_prepare,
+                              .forward = product_forward};
+const nn_op nn_op_low_dense = {.name = "dense",
+                               .has_tail = true,
+                               .needs = product_needs,
+                               .prepare = product_prepare,
+                               .forward = product_forward};

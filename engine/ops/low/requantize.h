@@ -1,0 +1,25 @@
+/* From a step's integer sums to its output: the scales of the input and the weights, the tail, and the
+ * output's own scale, in one pass. */
+#ifndef NN_OPS_LOW_REQUANTIZE_H
+#define NN_OPS_LOW_REQUANTIZE_H
+
+#include "engine/ops/op.h"
+
+/* Whether that pass can apply it. Curves could differ in their last bit between back ends. */
+bool nn_requantizes(nn_activation activation);
+
+/* Per channel, and repeated over a run of pixels so that few channels still make a long loop. */
+typedef struct {
+    double *gain; /* what one unit of a sum is worth, in units of the input. Not repeated */
+    int32_t *offset;
+    float *scale, *shift;
+    size_t run;
+} nn_requantizer;
+
+/* It must be carved first from the step's cache. */
+nn_requantizer nn_carve_requantizer(const nn_step *step, nn_carver *carver);
+/* Before each pass, once the op has set each channel's gain and offset. */
+void nn_requantizer_prepare(const nn_step *step);
+void nn_requantize(const nn_step *step, const int32_t *sums, size_t first, size_t pixels);
+
+#endif
