@@ -153,6 +153,8 @@ static const sn_command_info commands[SN_CMD_COUNT] = {
         .audited = true, .summary = "Cancel a job"},
     [SN_CMD_PRIVACY] = {"privacy", "POST", "/v1/privacy", TRAINERS, 0, SN_BY_KEEPER, CONTROL,
         .summary = "Work out the epsilon that a run spends, or the noise that it needs"},
+    [SN_CMD_QUANTIZE] = {"quantize", "POST", S "/quantize", HOLDERS, 0, SN_BY_WORKER, ROWS(inputs),
+        .audited = true, .summary = "Run inference in int8, bf16 or f32"},
 };
 /* clang-format on */
 

@@ -70,6 +70,7 @@ typedef enum {
     SN_CMD_JOB_SHOW,
     SN_CMD_JOB_CANCEL,
     SN_CMD_PRIVACY,
+    SN_CMD_QUANTIZE,
     SN_CMD_COUNT
 } sn_command;
 

@@ -92,6 +92,14 @@ static json_t *describe_nothing(void)
     return json_pack("{sn s[] s[] si si}", "network", "layers", "shapes", "parameters", 0, "step", 0);
 }
 
+/* During a job the engine belongs to the job's thread, whose first update returns it to f32. */
+static json_t *describe_dtype(const sn_session *session)
+{
+    const bool can_infer = session->model && !session->job.is_active;
+
+    return json_string(nn_dtype_names[can_infer ? nn_model_dtype(session->model->engine) : NN_F32]);
+}
+
 static json_t *describe_rows_left(const sn_session *session)
 {
     if (!session->policy.has_max_rows)
@@ -108,6 +116,8 @@ sn_status sn_handle_describe(sn_session *session, const sn_body *request, sn_bod
     if (status == SN_OK)
         status =
             sn_reply_set_all(reply, session->model ? describe_model(session) : describe_nothing(), error);
+    if (status == SN_OK)
+        status = sn_reply_set(reply, "dtype", describe_dtype(session), error);
     if (status == SN_OK)
         status = sn_reply_set(reply, "rows_left", describe_rows_left(session), error);
     return status != SN_OK ? status

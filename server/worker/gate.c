@@ -187,6 +187,16 @@ static sn_status check_replacing(const sn_policy *policy, const json_t *from, sn
     return SN_OK;
 }
 
+/* Calibration rows decide where each hidden node rounds and saturates, so they change the model in a way that
+ * the caller chose, as training does. */
+static sn_status check_calibration(const sn_policy *policy, const sn_body *request, sn_error *error)
+{
+    const char *dtype = json_string_value(json_object_get(request->fields, "dtype"));
+    const bool calibrates = dtype && strcmp(dtype, nn_dtype_names[NN_INT8]) == 0;
+
+    return require(policy, calibrates ? TRAIN : 0, "dtype", "calibrating for int8", error);
+}
+
 /* Whose rows a request would read the results of, unless it brings its own. */
 static sn_role owner_of_results(const sn_session *session, sn_command command, const sn_body *request)
 {
@@ -243,6 +253,8 @@ sn_status sn_gate_request(const sn_session *session, sn_command command, const s
         return check_outputs(policy, json_object_get(request->fields, SN_OUTPUTS_FIELD), error);
     case SN_CMD_LOSS:
         return require(policy, LOSS, NULL, "reading the loss", error);
+    case SN_CMD_QUANTIZE:
+        return check_calibration(policy, request, error);
     case SN_CMD_UPDATE:
         return check_overrides(session, request->fields, error);
     case SN_CMD_NETWORK:
@@ -366,7 +378,7 @@ static const allowance reply_fields[] = {
     /* the description, which callers wrote */
     {"state", 0}, {"network", 0}, {"layers", 0}, {"shapes", 0}, {"parameters", 0}, {"policy", 0},
     {"warnings", 0}, {"index", 0}, {"shape", 0}, {"bytes", 0}, {"nodes", 0},
-    {"training", 0}, {"inference", 0},
+    {"training", 0}, {"inference", 0}, {"dtype", 0},
     /* counts */
     {"rows", 0}, {"rows_left", 0}, {"step", 0}, {"lr", 0},
     /* what the weights decide; `correct` follows from `labels` */

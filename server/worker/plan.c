@@ -14,9 +14,10 @@ static json_t *describe_node(const nn_node_info *node)
     for (size_t i = 0; i < sizeof node->inputs / sizeof *node->inputs; i++)
         if (node->inputs[i] >= 0)
             inputs = sn_list_push(inputs, json_integer(node->inputs[i]));
-    return json_pack("{ss ss so so so sI sf sb}", "op", node->op, "layer", node->layer, "fused", fused,
+    return json_pack("{ss ss so so so sI sf sb ss}", "op", node->op, "layer", node->layer, "fused", fused,
                      "inputs", inputs, "shape", sn_shape_to_json(node->shape), "bytes",
-                     (json_int_t)node->bytes, "flops", node->flops, "backward", node->backward);
+                     (json_int_t)node->bytes, "flops", node->flops, "backward", node->backward, "dtype",
+                     nn_dtype_names[node->dtype]);
 }
 
 static json_t *describe_plan(const nn_plan_info *plan)

@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <string.h>
 
+#include "server/worker/quantize.h"
 #include "server/worker/record.h"
 #include "server/worker/snapshot.h"
 #include "server/worker/state.h"
@@ -223,6 +224,17 @@ static sn_status import_ready_model(sn_session *session, const json_t *manifest,
     return import_progress(session->model->engine, manifest, error);
 }
 
+static sn_status import_contents(sn_session *session, const json_t *manifest, const sn_body *tensors,
+                                 sn_snapshot_kind kind, sn_error *error)
+{
+    sn_status status = import_arrays(session, tensors, kind, error);
+
+    if (status != SN_OK || !session->ready)
+        return status;
+    return without_quotes(sn_quantization_restore(session->model->engine, manifest, error),
+                          "quantization is invalid, or needs a newer sealnet", error);
+}
+
 sn_status sn_session_import(sn_session *session, const json_t *manifest, const sn_body *tensors,
                             sn_error *error)
 {
@@ -231,7 +243,7 @@ sn_status sn_session_import(sn_session *session, const json_t *manifest, const s
     if ((status = require_fresh(session, error)) != SN_OK ||
         (status = import_ready_model(session, manifest, tensors, error)) != SN_OK)
         return status;
-    return import_arrays(session, tensors, SN_SNAPSHOT_MODEL, error);
+    return import_contents(session, manifest, tensors, SN_SNAPSHOT_MODEL, error);
 }
 
 static sn_status resume_stash(sn_session *session, const sn_body *tensors, sn_error *error)
@@ -276,5 +288,6 @@ sn_status sn_session_resume(sn_session *session, const json_t *manifest, const s
             (status = resume_stash(session, tensors, error)) == SN_OK)
             status = resume_given(session, tensors, error);
     }
-    return status != SN_OK ? status : import_arrays(session, tensors, SN_SNAPSHOT_CHECKPOINT, error);
+    return status != SN_OK ? status
+                           : import_contents(session, manifest, tensors, SN_SNAPSHOT_CHECKPOINT, error);
 }

@@ -45,6 +45,7 @@ static const route routes[SN_CMD_COUNT] = {
     [SN_CMD_STEP] = {sn_handle_step, WITH_LAYERS, CHANGES, SN_NAMES("want", "expect_step")},
     [SN_CMD_PREDICT] = {sn_handle_predict, WITH_LAYERS, READS, SN_NAMES(SN_OUTPUTS_FIELD)},
     [SN_CMD_EVALUATE] = {sn_handle_evaluate, WITH_LAYERS, READS, no_fields},
+    [SN_CMD_QUANTIZE] = {sn_handle_quantize, WITH_LAYERS, CHANGES, SN_NAMES("dtype")},
 };
 
 sn_status sn_session_new(sn_session **out, const sn_policy *policy, nn_runtime *runtime, size_t memory_limit,

@@ -27,7 +27,7 @@ typedef struct {
     uint64_t changes;    /* to anything that a checkpoint holds */
     uint64_t milestones; /* changes that a crash must not undo: the end of building, and replacements */
     uint64_t rows;       /* of input that a handler was given, whatever came of them */
-    bool trained_openly; /* the weights or running statistics have been moved, other than by a DP job */
+    bool trained_openly; /* weights, running statistics or spans have been set, other than by a DP job */
 } sn_session_history;
 
 sn_session_history sn_session_read_history(const sn_session *session);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "server/worker/quantize.h"
 #include "server/worker/state.h"
 
 /* What stands before a tensor's name. */
@@ -165,6 +166,8 @@ sn_status sn_snapshot_take(sn_snapshot *out, sn_session *session, sn_snapshot_ki
     if (!(out->parts.fields = model_fields(session)))
         return sn_fail_memory(error);
     status = sn_darknet_layout_store(out->parts.fields, &session->darknet, error);
+    if (status == SN_OK && session->model)
+        status = sn_quantization_store(out->parts.fields, session->model->engine, error);
     if (status != SN_OK || kind == SN_SNAPSHOT_MODEL)
         return status;
     if (json_object_update_new(out->parts.fields, session_fields(session)) != 0 ||

@@ -53,6 +53,8 @@ typedef sn_status sn_handler(sn_session *session, const sn_body *request, sn_bod
 sn_handler sn_handle_create, sn_handle_describe, sn_handle_network, sn_handle_layer, sn_handle_workspace;
 /* plan.c */
 sn_handler sn_handle_plan;
+/* quantize.c */
+sn_handler sn_handle_quantize;
 /* replace.c */
 sn_handler sn_handle_replace;
 /* weights.c */
