@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from bench import report
 from bench.measure import CORES, Figure
-from bench.parts import accounting, engine, memory, speed
+from bench.parts import accounting, engine, memory, precision, speed
 
 PARTS: dict[str, Callable[[], Iterator[Figure]]] = {
     "nodes": engine.nodes,
@@ -16,6 +16,7 @@ PARTS: dict[str, Callable[[], Iterator[Figure]]] = {
     "darknet": speed.darknet,
     "dp": speed.dp,
     "accounting": accounting.accounting,
+    "precision": precision.precision,
     "json": engine.json_tensors,
     "memory": memory.memory,
     "sharing": speed.sharing,

@@ -83,7 +83,15 @@ class Session:
         self._rows = random_rows(job)
         created = self._connection.post("/v1/sessions", json.dumps(job.spec()).encode(), "application/json")
         self.id: str = json.loads(created)["id"]
+        if job.dtype != "f32":
+            self._quantize(job)
         self._route = f"/v1/sessions/{self.id}/{'step' if job.train else 'predict'}"
+
+    def _quantize(self, job: Job) -> None:
+        request: dict[str, object] = {"dtype": job.dtype}
+        if job.dtype == "int8":
+            request["input"] = [random.random() for _ in range(math.prod(job.input_shape()))]
+        self._post(f"/v1/sessions/{self.id}/quantize", json.dumps(request).encode(), "application/json")
 
     def step(self) -> None:
         self._connection.post(self._route, self._rows, "application/x-safetensors")

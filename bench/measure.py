@@ -61,6 +61,7 @@ class Job:
     threads: int = CORES
     rows: int | None = None
     dp: bool = False
+    dtype: str = "f32"  # of inference
 
     def spec(self) -> Json:
         spec: Json = json.loads(workload_path(self.workload).read_text())

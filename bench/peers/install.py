@@ -42,16 +42,24 @@ def pytorch_layouts(job: Job) -> list[str]:
     return ["contiguous_format", "channels_last"] if len(job.input_shape()) == 4 else ["contiguous_format"]
 
 
-def opacus_python() -> str:
+def python_with(*packages: str) -> str:
     """An environment on top of PyTorch's, so that one which the user gave is left as it is."""
-    folder = OUTPUT / "opacus"
+    folder = OUTPUT / packages[0]
     python, installed = str(folder / "bin" / "python"), folder / "installed"
     if not installed.exists():
-        print(f"Installing Opacus into {folder}", flush=True)
+        print(f"Installing {' and '.join(packages)} into {folder}", flush=True)
         subprocess.check_call([torch_python(), "-m", "venv", "--clear", "--system-site-packages", folder])
-        subprocess.check_call([python, "-m", "pip", "install", "-q", "opacus", "dp-accounting"])
+        subprocess.check_call([python, "-m", "pip", "install", "-q", *packages])
         installed.touch()
     return python
+
+
+def opacus_python() -> str:
+    return python_with("opacus", "dp-accounting")
+
+
+def running_onnx_runtime() -> AbstractContextManager[Peer]:
+    return running_peer(python_with("onnxruntime", "onnx"), "onnx_runtime")
 
 
 def running_opacus() -> AbstractContextManager[Peer]:

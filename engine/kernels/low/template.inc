@@ -136,13 +136,23 @@ enum { POOL_CHANNELS = 16 }; /* at a time, so that their results stay in registe
             statement;                                                                                       \
         }
 
+typedef uint8_t pool_bytes __attribute__((vector_size(POOL_CHANNELS)));
+
+INLINE pool_bytes greater_of(pool_bytes best, const uint8_t *pixel, int count)
+{
+    pool_bytes value = {0};
+
+    memcpy(&value, pixel, (size_t)count);
+    const pool_bytes wins = (pool_bytes)(value > best);
+    return (wins & value) | (~wins & best);
+}
+
 INLINE void max_of_window(const nn_pool_line *line, int column, uint8_t *y, const uint8_t *image, int count)
 {
-    uint8_t best[POOL_CHANNELS] = {0};
+    pool_bytes best = {0};
 
-    EACH_PIXEL(line, column,
-               for (int c = 0; c < count; c++) best[c] = pixel[c] > best[c] ? pixel[c] : best[c])
-    memcpy(y, best, (size_t)count);
+    EACH_PIXEL(line, column, best = greater_of(best, pixel, count))
+    memcpy(y, &best, (size_t)count);
 }
 
 static void maxpool(const nn_pool_line *line, uint8_t *y, const uint8_t *image)
