@@ -264,7 +264,7 @@ static void anothers_session_looks_like_none_on_every_route(void **state)
 #define TRAIN_MAY                                                                                            \
     PREDICT_MAY "workspace truth output backward input_grad update loss step checkpoint "                    \
                 "privacy "
-#define SESSION_MAY TRAIN_MAY "weights_get model_get "
+#define SESSION_MAY TRAIN_MAY "weights_get model_get quantize "
 #define KEY_MAY                                                                                              \
     SESSION_MAY "list create delete network layer layers_put weights_put model_put token_create token_list " \
                 "token_revoke dataset_create dataset_list dataset_show dataset_delete dataset_append "       \
