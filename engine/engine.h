@@ -152,7 +152,8 @@ typedef struct nn_layer {
     nn_activation activation;
     nn_loss loss; /* cost */
     bool frozen;
-    bool bias; /* conv, dense; ignored with batchnorm */
+    bool bias;         /* conv, dense; ignored with batchnorm */
+    bool binary, xnor; /* conv: the signs of its weights; and of its input too */
     bool has_batchnorm;
     nn_batchnorm batchnorm; /* also a batchnorm layer's `eps` and `momentum`, and a groupnorm's `eps` */
     double probability;     /* dropout */

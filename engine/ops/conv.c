@@ -74,7 +74,7 @@ static void forward_lines(const nn_part *part)
                                                 .a = image + group * w.packing->inputs,
                                                 .a_rows = w.patches.offsets,
                                                 .a_columns = w.patch_offsets,
-                                                .b = step->weight->values + first_output * w.depth,
+                                                .b = nn_step_weights(step) + first_output * w.depth,
                                                 .c = step->raw + w.patches.first * channels + first_output,
                                                 .c_stride = channels,
                                                 .finish = nn_finish_from(finish, first_output),

@@ -68,7 +68,7 @@ void nn_transpose_weights(const nn_step *step, float *to, size_t run)
     const size_t height = p->taps * p->inputs;
 
     for (size_t group = 0; group < p->groups; group++) {
-        const float *matrix = step->weight->values + group * height * p->outputs;
+        const float *matrix = nn_step_weights(step) + group * height * p->outputs;
         for (size_t start = 0; start < height; start += run) {
             for (size_t row = start; row < start + run; row += p->panel) {
                 const nn_range rows = {row, nn_min(row + p->panel, start + run)};

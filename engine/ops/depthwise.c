@@ -57,7 +57,7 @@ static void forward_lines(const nn_part *part)
     while (nn_next_output_chunk(&w.patches, &w.ahead, share, false)) {
         taps.pixels = w.patches.count;
         part->kernels->depthwise(&taps, step->raw + w.patches.first * taps.channels,
-                                 nn_patches_read(&w.patches), step->weight->values);
+                                 nn_patches_read(&w.patches), nn_step_weights(step));
         if (!taps.finish.scale)
             nn_tail_forward(part, w.patches.first, w.patches.count);
     }
@@ -87,7 +87,7 @@ static void backward_lines(const nn_part *part)
             part->kernels->depthwise_weight_grad(&taps, grad.values, dy, nn_patches_read(&w.patches));
         if (step->wants_dx[0]) {
             part->kernels->depthwise_input_grad(&taps, nn_patches_begin_add(&w.patches, false), dy,
-                                                step->weight->values);
+                                                nn_step_weights(step));
             nn_patches_end_add(&w.patches, part);
         }
     }

@@ -35,6 +35,7 @@ typedef struct {
     nn_loss loss;
     nn_arithmetic arithmetic;
     bool flip, rescale;
+    bool binary; /* a convolution: see binary.h */
     nn_tail tail;
 } nn_node;
 
@@ -84,8 +85,9 @@ typedef struct nn_step {
     float *raw; /* the output before the tail; often the same memory as y */
     float *y, *dy, *dx[2];
     float *tail_figures;
+    float *binary_weights; /* packed as the real ones, or NULL */
     void *saved, *cache, *forward_scratch, *backward_scratch;
-    uint64_t cached_version; /* of the weights that `cache` was made from */
+    uint64_t cached_version; /* of the weights that `cache` and `binary_weights` were made from */
 } nn_step;
 
 /* One run through a plan. */
@@ -121,7 +123,7 @@ struct nn_op {
 
 extern const nn_op nn_op_input, nn_op_output, nn_op_loss, nn_op_conv, nn_op_winograd, nn_op_depthwise,
     nn_op_dense, nn_op_pointwise, nn_op_maxpool, nn_op_avgpool, nn_op_dropout, nn_op_softmax, nn_op_fold,
-    nn_op_groupnorm, nn_op_concat, nn_op_arithmetic, nn_op_crop, nn_op_resample;
+    nn_op_groupnorm, nn_op_concat, nn_op_arithmetic, nn_op_crop, nn_op_resample, nn_op_sign;
 /* Forms for inference alone, which plan/precision.c chooses. */
 extern const nn_op nn_op_low_conv, nn_op_low_dense, nn_op_int8_depthwise, nn_op_int8_maxpool,
     nn_op_int8_avgpool, nn_op_int8_pointwise;
@@ -135,6 +137,12 @@ static inline size_t nn_value_bytes(bool is_quantized)
 static inline size_t nn_output_bytes(const nn_step *step)
 {
     return nn_shape_size(step->node.out) * nn_value_bytes(step->precision.writes_bytes);
+}
+
+/* What a convolution multiplies by. */
+static inline const float *nn_step_weights(const nn_step *step)
+{
+    return step->node.binary ? step->binary_weights : step->weight->values;
 }
 
 /* Whether a conv node would be faster as nn_op_winograd. */

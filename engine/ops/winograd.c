@@ -247,7 +247,7 @@ static void expand_filters(const nn_part *part)
         const nn_tile tile = filter_tile(&g, g.inputs * width, (inputs.end - inputs.first) * width);
         part->kernels->winograd_expand(&tile, g.filter,
                                        forward_filters(part->step) + column * g.inputs + start,
-                                       part->step->weight->values + column * g.inputs * taps + start);
+                                       nn_step_weights(part->step) + column * g.inputs * taps + start);
     }
 }
 
@@ -273,7 +273,6 @@ static void winograd_prepare(nn_step *step, const nn_pass *pass)
 
     if (step->train || step->cached_version != pass->weights_version)
         nn_run_spread(step, pass, g.inputs, 2 * PLANES * g.outputs, expand_filters);
-    step->cached_version = pass->weights_version;
 }
 
 static void winograd_forward(const nn_step *step, nn_pass *pass)

@@ -7,7 +7,7 @@
 #include "engine/plan/arena.h"
 #include "engine/plan/clip.h"
 
-enum { Y, RAW, DY, FIGURES, SAVED, CACHE, FORWARD, BACKWARD, PER_STEP };
+enum { Y, RAW, DY, FIGURES, SAVED, CACHE, BINARY_WEIGHTS, FORWARD, BACKWARD, PER_STEP };
 enum { SCRATCH, LANES, CLIP_LANES, OUTPUT, INPUT_GRAD, PER_PLAN }; /* after the last step's */
 
 typedef struct {
@@ -83,6 +83,8 @@ static void use_own(layout *l, const nn_step *step)
     }
     use_between(&buffers[SAVED], needs.saved, now, end);
     use_between(&buffers[CACHE], needs.cache, 0, SIZE_MAX);
+    if (step->node.binary)
+        use_between(&buffers[BINARY_WEIGHTS], step->weight->info.count * sizeof(float), 0, SIZE_MAX);
     use(&buffers[FORWARD], needs.forward, now);
     use(&buffers[BACKWARD], needs.backward, end);
     l->part_bytes = nn_max(l->part_bytes, needs.part);
@@ -181,6 +183,7 @@ static void bind_step(const layout *l, nn_step *step)
     step->tail_figures = address(l, step->index, FIGURES);
     step->saved = address(l, step->index, SAVED);
     step->cache = address(l, step->index, CACHE);
+    step->binary_weights = address(l, step->index, BINARY_WEIGHTS);
     step->forward_scratch = address(l, step->index, FORWARD);
     step->backward_scratch = address(l, step->index, BACKWARD);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/ops/binary.h"
 #include "engine/ops/tail.h"
 #include "engine/plan/precision.h"
 #include "engine/plan/stream.h"
@@ -48,8 +49,11 @@ static void prepare(nn_step *step, const nn_pass *pass)
 {
     if (step->node.op->has_tail)
         nn_tail_forward_begin(step, pass);
+    if (step->node.binary && step->cached_version != pass->weights_version)
+        nn_binarize_weights(step, pass);
     if (step->node.op->prepare)
         step->node.op->prepare(step, pass);
+    step->cached_version = pass->weights_version;
 }
 
 void nn_plan_forward(nn_plan *plan)

@@ -20,7 +20,7 @@ static const nn_op *product_form(const nn_step *step)
 
     if (op == &nn_op_dense)
         return &nn_op_low_dense;
-    if (op != &nn_op_conv && op != &nn_op_winograd)
+    if (step->node.binary || (op != &nn_op_conv && op != &nn_op_winograd))
         return NULL;
     return step->node.groups == 1 || step->weight->packing.inputs % WIDEST_WORD == 0 ? &nn_op_low_conv : NULL;
 }
@@ -34,7 +34,7 @@ static const nn_op *int8_form(const nn_step *step)
         return &nn_op_int8_maxpool;
     if (node->op == &nn_op_avgpool)
         return node->window.size[0] * node->window.size[1] <= INT32_MAX / 255 ? &nn_op_int8_avgpool : NULL;
-    if (!nn_requantizes(node->tail.activation))
+    if (node->binary || !nn_requantizes(node->tail.activation))
         return NULL;
     if (node->op == &nn_op_pointwise)
         return &nn_op_int8_pointwise;

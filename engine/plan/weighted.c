@@ -116,10 +116,11 @@ static nn_status check_filters(const nn_layer *layer, int inputs, nn_error *erro
     return NN_OK;
 }
 
-nn_status nn_lower_conv(nn_lowering *l, const nn_layer *layer)
+static nn_status lower_filters(nn_lowering *l, const nn_layer *layer)
 {
     nn_node node = nn_next_node(l, &nn_op_conv);
 
+    node.binary = layer->binary || layer->xnor;
     node.window = layer->window;
     node.groups = layer->groups;
     node.out.c = layer->outputs;
@@ -136,6 +137,14 @@ nn_status nn_lower_conv(nn_lowering *l, const nn_layer *layer)
         weight.packing = (nn_packing){1, height * width, 1, filters, filters, 0};
     }
     return lower_weighted(l, layer, &node, weight, "filters");
+}
+
+nn_status nn_lower_conv(nn_lowering *l, const nn_layer *layer)
+{
+    const nn_node sign = nn_next_node(l, &nn_op_sign);
+    const nn_status status = layer->xnor ? nn_append_node(l, &sign, "xnor") : NN_OK;
+
+    return status == NN_OK ? lower_filters(l, layer) : status;
 }
 
 static nn_status find_deconv_shape(nn_shape *out, nn_shape in, const nn_layer *layer, nn_error *error)

@@ -197,6 +197,7 @@ static const sn_member_kind kind_batchnorm = {read_batchnorm, write_batchnorm};
 #define DILATION {"dilation", &kind_pair, AT(window.dilation)}
 #define GROUPS {"groups", &sn_kind_positive, AT(groups)}
 #define FLAG(member) {#member, &sn_kind_bool, AT(member)}
+#define OPTION(member) {#member, &sn_kind_option, AT(member)}
 #define BATCHNORM {"batchnorm", &kind_batchnorm, .offset = 0}
 #define NORM(member) {#member, &sn_kind_double, AT(batchnorm.member)}
 #define ACTIVATION {"activation", &sn_kind_enum, AT(activation), .choices = nn_activation_names}
@@ -208,7 +209,7 @@ static const sn_member_kind kind_batchnorm = {read_batchnorm, write_batchnorm};
 #define FIELDS(...) (const sn_member[]){__VA_ARGS__, FLAG(frozen), {0}}
 
 static const sn_member *const layer_members[NN_LAYER_COUNT] = {
-    [NN_LAYER_CONV] = FIELDS(CONV),
+    [NN_LAYER_CONV] = FIELDS(CONV, OPTION(binary), OPTION(xnor)),
     [NN_LAYER_DENSE] = FIELDS(OUTPUTS("outputs"), FLAG(bias), BATCHNORM, ACTIVATION),
     [NN_LAYER_MAXPOOL] = FIELDS(WINDOW(true)),
     [NN_LAYER_AVGPOOL] = FIELDS(WINDOW(false)),

@@ -17,6 +17,12 @@ static json_t *write_bool(const void *place, const sn_member *member)
     return json_boolean(*(const bool *)place);
 }
 
+static json_t *write_if_true(const void *place, const sn_member *member)
+{
+    (void)member;
+    return *(const bool *)place ? json_true() : json_null();
+}
+
 static sn_status read_int(void *place, const json_t *object, const sn_member *member, sn_error *error)
 {
     return sn_field_int(place, object, member->name, 1, INT_MAX, error);
@@ -61,6 +67,7 @@ static json_t *write_enum(const void *place, const sn_member *member)
 }
 
 const sn_member_kind sn_kind_bool = {read_bool, write_bool};
+const sn_member_kind sn_kind_option = {read_bool, write_if_true};
 const sn_member_kind sn_kind_positive = {read_int, sn_record_write_int};
 const sn_member_kind sn_kind_count = {read_int64, write_int64};
 const sn_member_kind sn_kind_double = {read_double, write_double};

@@ -24,6 +24,7 @@ struct sn_member {
 };
 
 extern const sn_member_kind sn_kind_bool, sn_kind_double, sn_kind_enum;
+extern const sn_member_kind sn_kind_option;   /* a bool that is written only if true */
 extern const sn_member_kind sn_kind_positive; /* an int, from 1 */
 extern const sn_member_kind sn_kind_count;    /* an int64_t, from 0 */
 

@@ -124,6 +124,8 @@ static void lower_conv(const builder *b, const nn_layer *layer)
 {
     nn_shape in = latest_shape(b);
     const int *size = layer->window.size;
+    if (layer->xnor)
+        add_node(b, &ref_sign, layer, in);
     lower_linear(
         b, &ref_conv, layer, slide(&layer->window, in, layer->outputs),
         (nn_tensor_info){.rank = 4, .shape = {layer->outputs, in.c / layer->groups, size[0], size[1]}});

@@ -44,7 +44,7 @@ struct ref_op {
 };
 
 extern const ref_op ref_conv, ref_dense, ref_bias, ref_batchnorm, ref_activate, ref_maxpool, ref_avgpool,
-    ref_softmax, ref_groupnorm, ref_deconv, ref_gather, ref_elementwise;
+    ref_softmax, ref_groupnorm, ref_deconv, ref_gather, ref_elementwise, ref_sign;
 
 typedef struct {
     net_spec spec;

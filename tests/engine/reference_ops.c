@@ -2,19 +2,39 @@
 #include "tests/engine/reference_ops.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 /* ---- Convolution ---- */
 
 /* Where one output meets one tap: its first input and weight, and how those step from channel to channel. */
 typedef struct {
     size_t y, x, w, channels, x_step, w_step;
+    const double *weights;
 } conv_run;
+
+/* Those that the node multiplies by, for `free`. */
+static double *conv_weights(const ref_node *node)
+{
+    const size_t count = node->weight->info.count, size = count / node->out.c;
+    const double *real = node->weight->slot[NN_VALUES];
+    double *used = check_alloc(count, sizeof *used);
+    for (size_t first = 0; first < count; first += size) {
+        double mean = 0;
+        for (size_t i = first; i < first + size; i++)
+            mean += fabs(real[i]) / size;
+        for (size_t i = first; i < first + size; i++)
+            used[i] = !node->layer.binary && !node->layer.xnor ? real[i] : real[i] > 0 ? mean : -mean;
+    }
+    return used;
+}
 
 static void each_conv_run(const ref_call *call, void (*visit)(const ref_call *, const conv_run *))
 {
     const ref_node *node = call->node;
     size_t channels = node->in.c / node->layer.groups, filters = node->out.c / node->layer.groups;
-    conv_run run = {.channels = channels, .x_step = pixels(node->in), .w_step = taps(node)};
+    double *weights = conv_weights(node);
+    conv_run run = {
+        .channels = channels, .x_step = pixels(node->in), .w_step = taps(node), .weights = weights};
     for (size_t row = 0; row < call->rows; row++)
         for (size_t pixel = 0; pixel < pixels(node->out); pixel++)
             for (int tap = 0; tap < taps(node); tap++) {
@@ -26,11 +46,12 @@ static void each_conv_run(const ref_call *call, void (*visit)(const ref_call *, 
                     visit(call, &run);
                 }
             }
+    free(weights);
 }
 
 static void conv_run_forward(const ref_call *call, const conv_run *run)
 {
-    const double *x = call->x[0] + run->x, *w = call->node->weight->slot[NN_VALUES] + run->w;
+    const double *x = call->x[0] + run->x, *w = run->weights + run->w;
     double sum = 0;
     for (size_t c = 0; c < run->channels; c++)
         sum += x[c * run->x_step] * w[c * run->w_step];
@@ -39,7 +60,7 @@ static void conv_run_forward(const ref_call *call, const conv_run *run)
 
 static void conv_run_backward(const ref_call *call, const conv_run *run)
 {
-    const double *x = call->x[0] + run->x, *w = call->node->weight->slot[NN_VALUES] + run->w;
+    const double *x = call->x[0] + run->x, *w = run->weights + run->w;
     double *dx = call->dx[0] + run->x, *dw = call->node->weight->grad + run->w, dy = call->dy[run->y];
     for (size_t c = 0; c < run->channels; c++) {
         dx[c * run->x_step] += dy * w[c * run->w_step];
@@ -58,6 +79,23 @@ static void conv_backward(const ref_call *call)
 }
 
 const ref_op ref_conv = {.forward = conv_forward, .backward = conv_backward};
+
+static void sign_forward(const ref_call *call)
+{
+    for (size_t i = 0; i < outputs(call); i++) {
+        const double x = call->x[0][i];
+        call->y[i] = x > 0 ? 1 : -1;
+        lower_margin(call, fmin(fabs(x), fabs(fabs(x) - 1)));
+    }
+}
+
+static void sign_backward(const ref_call *call)
+{
+    for (size_t i = 0; i < outputs(call); i++)
+        call->dx[0][i] += fabs(call->x[0][i]) < 1 ? call->dy[i] : 0;
+}
+
+const ref_op ref_sign = {.forward = sign_forward, .backward = sign_backward};
 
 /* ---- Dense and bias ---- */
 

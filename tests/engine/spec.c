@@ -247,6 +247,18 @@ nn_layer grouped(nn_layer layer, int groups)
     return layer;
 }
 
+nn_layer binarized(nn_layer layer)
+{
+    layer.binary = true;
+    return layer;
+}
+
+nn_layer xnor(nn_layer layer)
+{
+    layer.xnor = true;
+    return layer;
+}
+
 nn_layer rescaled(nn_layer layer)
 {
     layer.rescale = true;

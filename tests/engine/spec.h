@@ -62,6 +62,8 @@ nn_layer frozen(nn_layer layer);
 nn_layer strided(nn_layer layer, int stride);
 nn_layer padded(nn_layer layer, int padding);
 nn_layer grouped(nn_layer layer, int groups);
+nn_layer binarized(nn_layer layer);
+nn_layer xnor(nn_layer layer);
 nn_layer rescaled(nn_layer layer);
 nn_layer flipped(nn_layer layer);
 

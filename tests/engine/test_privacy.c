@@ -118,6 +118,8 @@ static void every_trainable_layer_is_clipped_by_row(void **state)
         SPEC(image(16, 12, 12), 6, activated(conv(24, 3), NN_SILU), conv(16, 5), avgpool(0), cost(NN_SSE)));
     assert_clips_each_row(SPEC(image(4, 6, 6), 5, grouped(conv(6, 3), 2), separable(5, 3),
                                strided(deconv(3, 3), 2), avgpool(0), softmax()));
+    assert_clips_each_row(SPEC(image(3, 8, 8), 5, xnor(conv(32, 1)), binarized(conv(32, 3)),
+                               binarized(depthwise_conv(32, 2)), xnor(conv(3, 1)), dense(3), softmax()));
     assert_clips_each_row(SPEC(image(3, 6, 6), 7, conv(4, 1),
                                residual(LAYERS(groupnorm(2), conv(4, 3)), NO_LAYERS),
                                activated(groupnorm(4), NN_TANH), CONCAT(0, 2), dense(3), cost(NN_L1)));

@@ -49,7 +49,6 @@ static json_t *read_filters(sn_cfg_section *section, const char *type, int group
     const bool pad = sn_cfg_flag(section, "pad");
     const char *activation = read_activation_name(section, NN_LOGISTIC);
 
-    require_default(section, SN_NAMES("binary", "xnor"), 0);
     sn_cfg_ignore(section, SN_NAMES("dot"));
     return json_pack("{ss si si si si si so ss}", "type", type, "filters", filters, "size", size, "stride",
                      stride, "padding", pad ? size / 2 : padding, "groups", groups, "batchnorm",
@@ -58,8 +57,16 @@ static json_t *read_filters(sn_cfg_section *section, const char *type, int group
 
 static json_t *read_conv(sn_cfg_section *section)
 {
+    const bool binary = sn_cfg_flag(section, "binary"), xnor = sn_cfg_flag(section, "xnor");
+    json_t *layer = read_filters(section, "conv", sn_cfg_int(section, "groups", 1, 1));
+
     sn_cfg_flag(section, "flipped");
-    return read_filters(section, "conv", sn_cfg_int(section, "groups", 1, 1));
+    if ((binary && json_object_set_new(layer, "binary", json_true()) != 0) ||
+        (xnor && json_object_set_new(layer, "xnor", json_true()) != 0)) {
+        json_decref(layer);
+        return NULL;
+    }
+    return layer;
 }
 
 bool sn_cfg_is_flipped(sn_cfg *cfg, size_t layer)
@@ -71,6 +78,7 @@ bool sn_cfg_is_flipped(sn_cfg *cfg, size_t layer)
 
 static json_t *read_deconv(sn_cfg_section *section)
 {
+    require_default(section, SN_NAMES("binary", "xnor"), 0);
     return read_filters(section, "deconv", 1);
 }
 
