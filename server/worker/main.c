@@ -14,6 +14,7 @@
 #include "server/worker/job_thread.h"
 #include "server/worker/model_file.h"
 #include "server/worker/record.h"
+#include "server/worker/tinymaix/import.h"
 
 typedef struct {
     sn_channel keeper;
@@ -142,8 +143,10 @@ static sn_status make_session(worker *self, const sn_model_file *file, sn_messag
         status = connect_meter(self, request, error);
     if (status != SN_OK)
         return status;
-    if (file->content.manifest)
+    if (file->content.manifest || file->is_tinymaix)
         take_privacy(self, request);
+    if (file->is_tinymaix)
+        return sn_tinymaix_import(self->session, sn_region_bytes(&file->plain_file), error);
     if (file->is_checkpoint)
         return sn_session_resume(self->session, file->content.manifest, &file->content.body, error);
     if (file->content.manifest)

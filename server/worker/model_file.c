@@ -4,6 +4,7 @@
 #include <sodium.h>
 
 #include "server/common/system.h"
+#include "server/worker/tinymaix/import.h"
 
 static sn_status decrypt(sn_buffer *out, const sn_message *request, sn_error *error)
 {
@@ -57,7 +58,9 @@ sn_status sn_model_file_open(sn_model_file *out, sn_channel *keeper, sn_message 
     } else {
         out->plain_file = request->file;
         request->file = (sn_region){0};
-        status = sn_sealed_parse(&out->content, sn_region_bytes(&out->plain_file), SN_KIND_MODEL, &error);
+        const sn_bytes plain = sn_region_bytes(&out->plain_file);
+        out->is_tinymaix = sn_tinymaix_detect(plain);
+        status = out->is_tinymaix ? SN_OK : sn_sealed_parse(&out->content, plain, SN_KIND_MODEL, &error);
     }
     sn_answer(keeper, status, (sn_outgoing){.note = SN_NOTE(claim), .body = &reply}, &error);
     sn_body_clear(&reply);

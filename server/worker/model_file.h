@@ -12,6 +12,7 @@ typedef struct {
     sn_buffer decrypted;
     sn_sealed content;
     bool is_checkpoint;
+    bool is_tinymaix; /* it is `plain_file`, still to be parsed, and has no `content` */
 } sn_model_file;
 
 /* Serves SN_MSG_OPEN or SN_MSG_RESUME, and answers it. */
