@@ -17,6 +17,7 @@ static const command *const commands[] = {
     &evaluate_command,
     &predict_command,
     &plan_command,
+    &import_command,
     &privacy_command,
     &dataset_list_command,
     &dataset_create_command,

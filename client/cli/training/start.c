@@ -5,6 +5,7 @@
 
 #include "client/cli/files.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/owner/new_policy.h"
 #include "client/cli/report.h"
 #include "client/cli/resident/resident.h"
 #include "client/cli/training/training.h"
@@ -48,24 +49,6 @@ static bool choose_rows(training *run, const json_t *network, const json_t *earl
     return !(run->holdout > 0) || dataset_hold_out(&run->data, run->holdout);
 }
 
-/* --policy, or else `fallback`, with the user among its recipients unless they opt out. *out is new. */
-static bool choose_policy(training *run, json_t **out, json_t *fallback)
-{
-    const char *const *given = run->args->text;
-    json_t *policy =
-        given[OPT_POLICY] ? read_spec(given[OPT_POLICY], "policy", "profile") : json_incref(fallback);
-    if (given[OPT_POLICY] && !policy)
-        return false;
-    if (given[OPT_NO_OWNER]) {
-        *out = policy;
-        return true;
-    }
-    bool ok = owner_key_obtain(&run->key, given[OPT_OWNER]) &&
-              ((*out = policy_with_recipient(policy, run->key.recipient, true)) || fail_memory());
-    json_decref(policy);
-    return ok;
-}
-
 /* The daemon blames the network for too many classes, but the likelier cause is a stray label. */
 static bool explain_refusal(const training *run)
 {
@@ -91,7 +74,7 @@ static bool start_from_network(training *run)
     json_t *policy = NULL;
     if (!network_file_read(file, run->args->text[OPT_NETWORK]) || !open_data_for(run, file->network) ||
         !training_complete_network(run) ||
-        !choose_policy(run, &policy, json_object_get(file->body, "policy")))
+        !new_policy_choose(&policy, &run->key, run->args, json_object_get(file->body, "policy")))
         return false;
     if (policy && json_object_set_new(file->body, "policy", policy) != 0)
         return fail_memory();
@@ -101,7 +84,8 @@ static bool start_from_network(training *run)
 static bool start_from_cfg(training *run)
 {
     json_t *policy = NULL;
-    bool ok = choose_policy(run, &policy, NULL) && chain_from_cfg(&run->model, run->args, policy) &&
+    bool ok = new_policy_choose(&policy, &run->key, run->args, NULL) &&
+              chain_from_cfg(&run->model, run->args, policy) &&
               (run->resident || (chain_open_data(&run->model, &run->data, run->args, DATA_TO_TRAIN) &&
                                  choose_rows(run, NULL, NULL))) &&
               (training_complete_chain(run) || explain_refusal(run));
@@ -137,7 +121,7 @@ static bool open_file(training *run)
     bool ok = model_file_read(&file, run->source) &&
               (!file.is_sealed || !run->args->text[OPT_POLICY] ||
                fail("%s is sealed with its policy, which only 'sealnet seal' changes", run->source)) &&
-              (file.is_sealed || choose_policy(run, &policy, NULL)) &&
+              (file.is_sealed || new_policy_choose(&policy, &run->key, run->args, NULL)) &&
               chain_load(&run->model, run->args, &file, policy) && (!file.is_sealed || check_owners(run));
     json_decref(policy);
     model_file_free(&file);
@@ -241,8 +225,8 @@ static bool check_regression(const training *run)
 static bool check_options(const arguments *args)
 {
     const char *const *given = args->text;
-    if (given[OPT_OWNER] && given[OPT_NO_OWNER])
-        return fail("--owner and --no-owner exclude each other");
+    if (!new_policy_check_options(args))
+        return false;
     if (!given[OPT_DATASET])
         return options_refuse(args, JOB_OPTIONS, "goes with --dataset; 'sealnet dataset create' makes one");
     if (given[OPT_EPSILON] && given[OPT_NOISE])
