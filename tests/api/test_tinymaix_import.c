@@ -31,32 +31,36 @@ static const char *input_field(void)
 
 /* ---- The sample network, in the file's own order of values ---- */
 
-static double input_at(bool int8, int y, int x, int c)
+typedef struct {
+    bool int8, skips_add;
+} variant;
+
+static double input_at(variant v, int y, int x, int c)
 {
     if (y >= H || x < 0 || x >= W)
         return 0;
-    return int8 ? (pixel(y, x, c) - 108) / 128.0 : pixel(y, x, c) / 255.0;
+    return v.int8 ? (pixel(y, x, c) - 108) / 128.0 : pixel(y, x, c) / 255.0;
 }
 
-static double sum_at(bool int8, int y, int x, int o)
+static double sum_at(variant v, int y, int x, int o)
 {
     double sum = tm_bias((size_t)o);
 
     for (int i = 0; i < 12; i++)
-        sum += tm_weight((size_t)o * 12 + (size_t)i) * input_at(int8, y + i / 3 % 2, x - 1 + i % 3, i / 6);
-    return fmin(fmax(sum / TM_UNIT, 0), 6) + input_at(int8, y, x, o);
+        sum += tm_weight((size_t)o * 12 + (size_t)i) * input_at(v, y + i / 3 % 2, x - 1 + i % 3, i / 6);
+    return fmin(fmax(sum / TM_UNIT, 0), 6) + (v.skips_add ? 0 : input_at(v, y, x, o));
 }
 
-static double depthwise_at(bool int8, int y, int x, int o)
+static double depthwise_at(variant v, int y, int x, int o)
 {
     double sum = tm_bias((size_t)o);
 
     for (int i = 0; i < 4; i++)
-        sum += tm_weight((size_t)o * 4 + (size_t)i) * sum_at(int8, y + i / 2, 2 * x + i % 2, o / 2);
+        sum += tm_weight((size_t)o * 4 + (size_t)i) * sum_at(v, y + i / 2, 2 * x + i % 2, o / 2);
     return fmax(sum / TM_UNIT, 0);
 }
 
-static void expect_reference_scores(sealnet_session *session, bool int8)
+static void expect_reference_scores(sealnet_session *session, variant v)
 {
     double powers[CLASSES], total = 0;
     size_t count;
@@ -66,12 +70,12 @@ static void expect_reference_scores(sealnet_session *session, bool int8)
     for (size_t o = 0; o < CLASSES; o++) {
         double sum = tm_bias(o);
         for (int i = 0; i < 16; i++)
-            sum += tm_weight(o * 16 + (size_t)i) * depthwise_at(int8, i / 8, i / 4 % 2, i % 4);
+            sum += tm_weight(o * 16 + (size_t)i) * depthwise_at(v, i / 8, i / 4 % 2, i % 4);
         total += powers[o] = exp(sum / TM_UNIT);
     }
     assert_int_equal(count, CLASSES);
     for (size_t o = 0; o < CLASSES; o++)
-        assert_true(fabs(scores[o] - powers[o] / total) < (int8 ? 0.01 : 1e-5));
+        assert_true(fabs(scores[o] - powers[o] / total) < (v.int8 ? 0.01 : 1e-5));
 }
 
 /* ---- Tests ---- */
@@ -84,9 +88,21 @@ static void each_type_gives_the_reference_scores(void **state)
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         sealnet_session *session = import(types[i], "open");
         assert_field(api_ok(session, "GET", " "), "dtype", types[i] == TMDL_INT8 ? "'int8'" : "'f32'");
-        expect_reference_scores(session, types[i] == TMDL_INT8);
+        expect_reference_scores(session, (variant){.int8 = types[i] == TMDL_INT8});
     }
     assert_string_equal(api_weights(import(TMDL_INT8, "open")), api_weights(import(TMDL_FP32, "open")));
+}
+
+static void a_layer_may_read_an_earlier_one(void **state)
+{
+    tm_sample file = tm_sample_file(TMDL_INT8);
+    sealnet_session *session = api_session("{'policy': 'open'}");
+
+    (void)state;
+    memcpy(file.bytes + file.starts[TM_DEPTHWISE] + offsetof(tmdl_layer, in_at),
+           file.bytes + file.starts[TM_CONV] + offsetof(tmdl_layer, out_at), sizeof(uint32_t));
+    API_CALL(sealnet_load_model, session, file.bytes, file.size);
+    expect_reference_scores(session, (variant){.int8 = true, .skips_add = true});
 }
 
 static void an_import_is_sealed_and_trained_like_any_model(void **state)
@@ -97,7 +113,7 @@ static void an_import_is_sealed_and_trained_like_any_model(void **state)
     (void)state;
     assert_field(api_ok(copy, "GET", " "), "dtype", "'int8'");
     assert_field(api_ok(copy, "GET", " "), "privacy.other_training", "true");
-    expect_reference_scores(copy, true);
+    expect_reference_scores(copy, (variant){.int8 = true});
     api_ok(copy, "POST /step", "{%s, 'labels': [1]}", input_field());
     assert_string_not_equal(api_weights(copy), before);
     assert_field(api_ok(copy, "GET", " "), "dtype", "'f32'");
@@ -116,8 +132,7 @@ static void a_bad_file_is_named_and_changes_nothing(void **state)
     enum { HEADER = -1 };
     static const struct {
         int layer;
-        size_t offset, size;
-        uint32_t value;
+        uint32_t offset, size, value;
         const char *words;
     } faults[] = {
         {HEADER, offsetof(tmdl_header, inputs), 2, 256, "big-endian"},
@@ -155,13 +170,14 @@ static void a_bad_file_is_named_and_changes_nothing(void **state)
     file = tm_sample_file(TMDL_FP32);
     memcpy(file.bytes + file.starts[TM_DENSE] + sizeof(tmdl_dense), &(float){NAN}, sizeof(float));
     expect_refused(session, &file, "layer 4 of the TinyMaix file: a weight or bias is NaN");
-    expect_reference_scores(session, false);
+    expect_reference_scores(session, (variant){0});
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         api_test(each_type_gives_the_reference_scores),
+        api_test(a_layer_may_read_an_earlier_one),
         api_test(an_import_is_sealed_and_trained_like_any_model),
         api_test(a_bad_file_is_named_and_changes_nothing),
     };

@@ -11,7 +11,7 @@ static void a_file_becomes_a_model_that_its_owner_opens(void **state)
     save_example("import.sh");
     assert_contains(run("bash -e import.sh")->out, "int8");
     run("sealnet unseal model.age --out plain.safetensors\n"
-        "sealnet plan --model model.age --inference --json | jq -e '.nodes[-1].shape == [3]'\n"
+        "sealnet plan --model model.tmdl --inference --json | jq -e '.nodes[-1].shape == [3]'\n"
         "sealnet import model.tmdl --policy open --no-owner --out open.age --json | jq -e '.layers == 6'");
     expect_refusal("sealnet unseal open.age --out refused", "not to the key");
     expect_refusal("sealnet import model.age --out refused", "sealed already");
@@ -25,5 +25,5 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_file_becomes_a_model_that_its_owner_opens)};
 
-    return cmocka_run_group_tests(tests, shell_setup, NULL);
+    return cmocka_run_group_tests(tests, shell_setup, test_daemon_teardown);
 }
