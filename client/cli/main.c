@@ -18,6 +18,7 @@ static const command *const commands[] = {
     &predict_command,
     &plan_command,
     &import_command,
+    &quantize_command,
     &privacy_command,
     &dataset_list_command,
     &dataset_create_command,

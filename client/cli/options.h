@@ -61,6 +61,7 @@ typedef enum {
     OPT_MAX_DATASETS,
     OPT_MAX_DATA,
     OPT_HEAD,
+    OPT_DTYPE,
     OPT_INFERENCE,
     OPT_DOT,
     OPT_URL,

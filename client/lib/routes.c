@@ -361,6 +361,12 @@ sealnet_status sealnet_evaluate(sealnet_session *session, const sealnet_request 
     return send_request(session, SN_CMD_EVALUATE, request, reply);
 }
 
+sealnet_status sealnet_quantize(sealnet_session *session, const sealnet_request *request,
+                                sealnet_reply **reply)
+{
+    return send_request(session, SN_CMD_QUANTIZE, request, reply);
+}
+
 sealnet_status sealnet_replace_layers(sealnet_session *session, const char *json, sealnet_reply **reply)
 {
     return run_on_session(session, SN_CMD_LAYERS_PUT, json_body(json), reply);

@@ -224,6 +224,9 @@ SEALNET_API sealnet_status sealnet_predict(sealnet_session *session, const sealn
 /* POST S/evaluate */
 SEALNET_API sealnet_status sealnet_evaluate(sealnet_session *session, const sealnet_request *request,
                                             sealnet_reply **reply);
+/* POST S/quantize, with the field "dtype" and, for int8, calibration "input" */
+SEALNET_API sealnet_status sealnet_quantize(sealnet_session *session, const sealnet_request *request,
+                                            sealnet_reply **reply);
 /* PUT S/layers, with {"from", "layers", "freeze"} */
 SEALNET_API sealnet_status sealnet_replace_layers(sealnet_session *session, const char *json,
                                                   sealnet_reply **reply);

@@ -4,8 +4,8 @@
 
 #include "client/cli/options.h"
 
-extern const command train_command, evaluate_command, predict_command, plan_command;
 extern const command import_command;
+extern const command train_command, evaluate_command, predict_command, plan_command, quantize_command;
 extern const command keygen_command, whoami_command, seal_command, unseal_command, inspect_command,
     verify_command;
 extern const command sessions_list_command, sessions_show_command, sessions_load_command,

@@ -112,6 +112,8 @@ static json_t *describe(const model_file *file)
         json_object_set_new(facts, shown[i],
                             json_deep_copy(json_object_get(file->content.manifest, shown[i])));
     json_object_del(json_object_get(facts, "network"), "seed"); /* it gives the initial weights */
+    json_t *dtype = json_object_get(json_object_get(file->content.manifest, "quantization"), "dtype");
+    json_object_set_new(facts, "dtype", json_is_string(dtype) ? json_incref(dtype) : json_string("f32"));
     json_t *statement = statement_of(file);
     json_object_set_new(facts, "privacy", statement ? statement : json_null());
     describe_tensors(facts, &file->content.body);

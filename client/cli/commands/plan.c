@@ -12,7 +12,7 @@ enum { CELL = 96 };
 
 /* A node of the reply, as text. */
 typedef struct {
-    char op[CELL], layer[CELL], fused[CELL], inputs[CELL], shape[CELL];
+    char op[CELL], layer[CELL], fused[CELL], inputs[CELL], shape[CELL], dtype[CELL];
     int64_t bytes;
     double flops;
     bool backward;
@@ -45,6 +45,7 @@ static node_text read_node(const json_t *node)
                       .backward = json_is_true(json_object_get(node, "backward"))};
     append(text.op, "", json_object_get(node, "op"));
     append(text.layer, "", json_object_get(node, "layer"));
+    append(text.dtype, "", json_object_get(node, "dtype"));
     join(text.fused, "+", json_object_get(node, "fused"));
     join(text.inputs, ",", json_object_get(node, "inputs"));
     join(text.shape, "x", json_object_get(node, "shape"));
@@ -72,13 +73,13 @@ static void print_table(json_t *plan)
         fused_width = wider(fused_width, node.fused);
         flops += node.flops;
     }
-    printf("node  %-*s  %-10s  %-*s  %-7s  %-12s  %11s  %11s  backward\n", layer_width, "layer", "op",
+    printf("node  %-*s  %-10s  %-*s  %-7s  %-12s  dtype  %11s  %11s  backward\n", layer_width, "layer", "op",
            fused_width, "fused", "inputs", "shape", "bytes", "flops");
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         node_text node = read_node(json_array_get(nodes, i));
-        printf("%4zu  %-*s  %-10s  %-*s  %-7s  %-12s  %11" PRId64 "  %11.0f  %s\n", i, layer_width,
+        printf("%4zu  %-*s  %-10s  %-*s  %-7s  %-12s  %-5s  %11" PRId64 "  %11.0f  %s\n", i, layer_width,
                or_dash(node.layer), node.op, fused_width, or_dash(node.fused), or_dash(node.inputs),
-               node.shape, node.bytes, node.flops, node.backward ? "yes" : "no");
+               node.shape, or_dash(node.dtype), node.bytes, node.flops, node.backward ? "yes" : "no");
     }
     printf("total: %zu nodes, %.0f flops a row, %" JSON_INTEGER_FORMAT
            " bytes of arena, %" JSON_INTEGER_FORMAT " bytes of tensors\n",

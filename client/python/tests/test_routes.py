@@ -62,6 +62,14 @@ def test_any_array_arrives_as_it_reads(client, rows):
         close(session.predict(rows)["scores"], np.asarray(rows, "f4") @ W.T + B)
 
 
+def test_a_session_is_quantized(client):
+    with client.load(MODEL, policy="open") as session:
+        session.quantize("int8", X)
+        assert session.describe()["dtype"] == "int8"
+        np.testing.assert_allclose(session.predict(X)["scores"], X @ W.T + B, atol=0.2)
+        assert session.quantize("f32")["dtype"] == "f32"
+
+
 def test_bytes_are_pixels_and_labels_are_integers(client):
     with client.load(MODEL, policy="open") as session:
         close(session.predict(np.full((1, 4), 255, "u1"))["scores"][0], W.sum(1) + B)

@@ -154,6 +154,10 @@ class Session:
     ) -> Fields:
         return self._send("/evaluate", _codec.tensors(labels, input=input, truth=truth))
 
+    def quantize(self, dtype: str, input: ArrayLike | None = None) -> Fields:
+        """Runs inference in "int8", which is calibrated on `input`, "bf16" or "f32"."""
+        return self._send("/quantize", _codec.tensors(input=input), dtype=dtype)
+
     def truth(self, labels: ArrayLike | None = None, *, truth: ArrayLike | None = None) -> Fields:
         return self._send("/truth", _codec.tensors(labels, truth=truth))
 
