@@ -8,6 +8,7 @@
 #define SN_MEDIA_JSON "application/json"
 #define SN_MEDIA_SAFETENSORS "application/x-safetensors"
 #define SN_MEDIA_DARKNET "application/x-darknet-weights"
+#define SN_MEDIA_TINYMAIX "application/x-tinymaix"
 #define SN_MEDIA_METRICS "text/plain; version=0.0.4; charset=utf-8"
 
 /* Between the front and a worker, weights in another program's format are a U8 tensor of the file's bytes. A

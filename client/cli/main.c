@@ -19,6 +19,7 @@ static const command *const commands[] = {
     &plan_command,
     &import_command,
     &quantize_command,
+    &export_command,
     &privacy_command,
     &dataset_list_command,
     &dataset_create_command,

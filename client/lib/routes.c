@@ -302,6 +302,11 @@ sealnet_status sealnet_put_darknet_weights(sealnet_session *session, const void 
     return run_on_session(session, SN_CMD_WEIGHTS_PUT, exchange, reply);
 }
 
+sealnet_status sealnet_get_tinymaix(sealnet_session *session, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_WEIGHTS_GET, (sn_exchange){.accept = SEALNET_TINYMAIX}, reply);
+}
+
 sealnet_status sealnet_get_darknet_weights(sealnet_session *session, sealnet_reply **reply)
 {
     return run_on_session(session, SN_CMD_WEIGHTS_GET, (sn_exchange){.accept = SEALNET_DARKNET_WEIGHTS},

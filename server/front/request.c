@@ -80,17 +80,31 @@ static bool takes_turn(const sn_request *request)
     return sn_command_has_session(request->route.command) && request->route.command != SN_CMD_DELETE;
 }
 
+/* Another program's format, if the caller likes it at least as well as ours; else NULL. */
+static const char *wanted_foreign_type(const char *accept)
+{
+    const char *type =
+        sn_accept_weight(accept, SN_MEDIA_TINYMAIX) > sn_accept_weight(accept, SN_MEDIA_DARKNET)
+            ? SN_MEDIA_TINYMAIX
+            : SN_MEDIA_DARKNET;
+    const double wanted = sn_accept_weight(accept, type);
+
+    return wanted > 0 && wanted >= sn_accept_weight(accept, SN_MEDIA_SAFETENSORS) &&
+                   wanted >= sn_accept_weight(accept, SN_MEDIA_JSON)
+               ? type
+               : NULL;
+}
+
 static void choose_encoding(sn_request *request, const sn_request_head *head)
 {
     const sn_command command = request->route.command;
     const bool sends_darknet =
         command == SN_CMD_WEIGHTS_PUT && sn_is_media_type(head->content_type, SN_MEDIA_DARKNET);
-    const double wanted =
-        command == SN_CMD_WEIGHTS_GET ? sn_accept_weight(head->accept, SN_MEDIA_DARKNET) : 0;
 
-    request->is_darknet =
-        sends_darknet || (wanted > 0 && wanted >= sn_accept_weight(head->accept, SN_MEDIA_SAFETENSORS) &&
-                          wanted >= sn_accept_weight(head->accept, SN_MEDIA_JSON));
+    if (sends_darknet)
+        request->foreign_type = SN_MEDIA_DARKNET;
+    else if (command == SN_CMD_WEIGHTS_GET)
+        request->foreign_type = wanted_foreign_type(head->accept);
     if (sends_darknet || info_of(request)->body == SN_BODY_FILE)
         request->upload.encoding = SN_ENCODING_FILE;
     else if (sn_is_media_type(head->content_type, SN_MEDIA_SAFETENSORS))
@@ -221,11 +235,11 @@ static sn_status decode(sn_request *request, sn_body *body, sn_error *error)
 /* Tells the worker what the headers said, in a field that is the front's alone. */
 static sn_status name_media_type(const sn_request *request, sn_body *body, sn_error *error)
 {
-    if (!request->is_darknet)
+    if (!request->foreign_type)
         return SN_OK;
     if (!body->fields)
         body->fields = json_object();
-    return json_object_set_new(body->fields, SN_MEDIA_FIELD, json_string(SN_MEDIA_DARKNET)) == 0
+    return json_object_set_new(body->fields, SN_MEDIA_FIELD, json_string(request->foreign_type)) == 0
                ? SN_OK
                : sn_fail_memory(error);
 }

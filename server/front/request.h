@@ -38,8 +38,8 @@ typedef struct {
     sn_visit visit;
     sn_upload upload;
     sn_kserve_wishes wishes;
-    bool is_darknet;  /* the weights come, or are wanted, as a darknet file */
-    sn_message reply; /* its `body`, or its `file` */
+    const char *foreign_type; /* of weights that come, or are wanted, as another program's file */
+    sn_message reply;         /* its `body`, or its `file` */
 } sn_request;
 
 /* Checks all that can be known before the body: route, token, rate, role, size, memory and queue. */

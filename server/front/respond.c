@@ -89,7 +89,7 @@ static bool prefers_safetensors(struct MHD_Connection *connection)
 static bool find_file(sn_bytes *out, const sn_request *request)
 {
     const sn_tensor *weights =
-        request->is_darknet ? sn_body_find(&request->reply.body, SN_FILE_TENSOR) : NULL;
+        request->foreign_type ? sn_body_find(&request->reply.body, SN_FILE_TENSOR) : NULL;
 
     *out = weights ? sn_tensor_bytes(weights) : sn_region_bytes(&request->reply.file);
     return weights || sn_command_describe(request->route.command)->reply == SN_BODY_FILE;
@@ -99,7 +99,7 @@ static const char *file_type(const sn_request *request)
 {
     if (request->route.command == SN_CMD_METRICS)
         return SN_MEDIA_METRICS;
-    return request->is_darknet ? SN_MEDIA_DARKNET : MEDIA_FILE;
+    return request->foreign_type ? request->foreign_type : MEDIA_FILE;
 }
 
 /* The reply as it came, and as it will leave. */

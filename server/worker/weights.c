@@ -6,6 +6,7 @@
 #include "server/worker/darknet/weights_file.h"
 #include "server/worker/record.h"
 #include "server/worker/state.h"
+#include "server/worker/tinymaix/export.h"
 
 static bool is_variance(const nn_tensor_info *info, nn_slot slot)
 {
@@ -113,11 +114,11 @@ static sn_status get_tensors(sn_body *reply, nn_model *engine, sn_error *error)
     return status;
 }
 
-static bool names_darknet(const sn_body *request)
+static bool names_type(const sn_body *request, const char *wanted)
 {
     const char *type = json_string_value(json_object_get(request->fields, SN_MEDIA_FIELD));
 
-    return type && strcmp(type, SN_MEDIA_DARKNET) == 0;
+    return type && strcmp(type, wanted) == 0;
 }
 
 sn_status sn_handle_weights_put(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
@@ -126,9 +127,10 @@ sn_status sn_handle_weights_put(sn_session *session, const sn_body *request, sn_
 
     (void)reply;
     const sn_status status =
-        names_darknet(request) ? sn_darknet_read_weights(session->model, &session->darknet,
-                                                         file ? sn_tensor_bytes(file) : (sn_bytes){0}, error)
-                               : put_tensors(session->model, request, error);
+        names_type(request, SN_MEDIA_DARKNET)
+            ? sn_darknet_read_weights(session->model, &session->darknet,
+                                      file ? sn_tensor_bytes(file) : (sn_bytes){0}, error)
+            : put_tensors(session->model, request, error);
     /* They may have been trained anywhere, and a statement of DP must not come to cover them. */
     session->history.trained_openly |= status == SN_OK;
     return status;
@@ -136,10 +138,14 @@ sn_status sn_handle_weights_put(sn_session *session, const sn_body *request, sn_
 
 sn_status sn_handle_weights_get(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
 {
-    sn_status status = names_darknet(request)
-                           ? sn_darknet_write_weights(reply, session->model, &session->darknet, error)
-                           : get_tensors(reply, session->model->engine, error);
+    sn_status status;
 
+    if (names_type(request, SN_MEDIA_DARKNET))
+        status = sn_darknet_write_weights(reply, session->model, &session->darknet, error);
+    else if (names_type(request, SN_MEDIA_TINYMAIX))
+        status = sn_tinymaix_export(reply, session->model, error);
+    else
+        status = get_tensors(reply, session->model->engine, error);
     if (status == SN_OK)
         sn_session_end_building(session);
     return status;

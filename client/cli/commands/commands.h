@@ -4,7 +4,7 @@
 
 #include "client/cli/options.h"
 
-extern const command import_command;
+extern const command import_command, export_command;
 extern const command train_command, evaluate_command, predict_command, plan_command, quantize_command;
 extern const command keygen_command, whoami_command, seal_command, unseal_command, inspect_command,
     verify_command;

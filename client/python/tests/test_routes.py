@@ -158,6 +158,7 @@ def test_darknet_cfg_range_and_weights(client):
         session.set_darknet_weights(weights)
         close(session.predict(X)["scores"], X @ W.T + B)
         assert session.get_darknet_weights().endswith(weights[20:])
+        assert W.tobytes() in session.get_tinymaix()
 
 
 def test_the_documented_client(run_documented):

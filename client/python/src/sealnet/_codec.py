@@ -20,6 +20,7 @@ FilePath = str | os.PathLike[str]
 JSON = "application/json"
 SAFETENSORS = "application/x-safetensors"
 DARKNET_WEIGHTS = "application/x-darknet-weights"
+TINYMAIX = "application/x-tinymaix"
 BYTES = "application/octet-stream"
 
 

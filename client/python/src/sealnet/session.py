@@ -122,6 +122,10 @@ class Session:
         """The bytes of a darknet weights file, which also go to `path` if it is given."""
         return self._download("/weights", path, _codec.DARKNET_WEIGHTS)
 
+    def get_tinymaix(self, path: FilePath | None = None) -> bytes:
+        """The bytes of a TinyMaix file, which also go to `path` if it is given."""
+        return self._download("/weights", path, _codec.TINYMAIX)
+
     def load_model(self, model: Model | bytes | FilePath) -> Fields:
         return self._upload("/model", model.to_bytes() if isinstance(model, Model) else model, _codec.BYTES)
 
