@@ -91,7 +91,9 @@ class Session:
         request: dict[str, object] = {"dtype": job.dtype}
         if job.dtype == "int8":
             request["input"] = [random.random() for _ in range(math.prod(job.input_shape()))]
-        self._post(f"/v1/sessions/{self.id}/quantize", json.dumps(request).encode(), "application/json")
+        self._connection.post(
+            f"/v1/sessions/{self.id}/quantize", json.dumps(request).encode(), "application/json"
+        )
 
     def step(self) -> None:
         self._connection.post(self._route, self._rows, "application/x-safetensors")

@@ -46,8 +46,8 @@ $(PROOF_TASKS): proof-%:
 	@$(BUILD)/tests/proofs/proof_$*
 
 THREADS_BUILD = $(BUILD)/threads
-THREADED_TESTS = $(addprefix $(THREADS_BUILD)/tests/,proofs/proof_soak engine/test_planning engine/test_gemm engine/test_networks \
-	engine/test_streams engine/test_privacy daemon/test_jobs)
+THREADED_TESTS = $(addprefix $(THREADS_BUILD)/tests/,daemon/test_jobs proofs/proof_soak engine/test_planning engine/test_gemm engine/test_networks \
+	engine/test_streams engine/test_privacy)
 
 proof-threads:
 	@$(PACKAGES) install build test

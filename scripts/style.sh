@@ -29,8 +29,10 @@ python_tool() {
     "$venv/bin/$1" "${@:2}"
 }
 
+# TIDY_STATES bounds the paths that the analyser follows through each function, which is where its time goes.
 tidy() {
-    files c | xargs -P "${JOBS:-2}" -I{} clang-tidy --quiet {} -- "$@" 2>&1 |
+    local depth=(-Xclang -analyzer-config -Xclang "max-nodes=${TIDY_STATES:-225000}")
+    files c | xargs -P "${JOBS:-2}" -I{} clang-tidy --quiet {} -- "$@" "${depth[@]}" 2>&1 |
         sed '/^[0-9]* warnings\? generated\.$/d'
 }
 

@@ -198,8 +198,9 @@ static void assert_exact(net_spec spec, bool extreme)
     sample data = sample_of(&spec, first, rows, 4);
     const size_t outputs = nn_shape_size(nn_model_output_shape(first));
 
-    for (size_t i = 0; extreme && i < rows * size; i++)
-        data.input[i] = i < size ? fabsf(data.input[i]) : i / size % 2 ? 3e38F : -3e38F;
+    for (size_t row = 0; extreme && row < rows; row++)
+        for (size_t i = row * size; i < (row + 1) * size; i++)
+            data.input[i] = row == 0 ? fabsf(data.input[i]) : row % 2 ? 3e38F : -3e38F;
     const spans found = calibrated(first, &(nn_batch){.rows = 1, .input = data.input});
     assert_ok(nn_model_quantize(first, NN_INT8, found.of, &engine_error));
     float *want = check_alloc(rows * outputs, sizeof *want);

@@ -50,7 +50,6 @@ static void depthwise_prepare(nn_step *step, const nn_pass *pass)
         r.gain[c] = peak / 127;
         r.offset[c] = 0;
     }
-    step->cached_version = pass->weights_version;
     nn_requantizer_prepare(step);
 }
 

@@ -140,7 +140,6 @@ static void product_prepare(nn_step *step, const nn_pass *pass)
         const layout l = layout_of(step);
         memset(l.panels, 0, l.groups * l.padded_outputs * l.depth * sizeof *l.panels);
         nn_run_spread(step, pass, l.groups * l.outputs, 32 * l.depth, pack_share);
-        step->cached_version = pass->weights_version;
     }
     if (is_int8(step))
         nn_requantizer_prepare(step);
@@ -152,7 +151,7 @@ static void product_prepare(nn_step *step, const nn_pass *pass)
 static void multiply_group(const layout *l, const workspace *w, nn_product p, size_t group)
 {
     const size_t panel = l->multiplier->panel;
-    const size_t block = nn_divide_up(l->depth, nn_divide_up(l->depth * panel, BLOCK_WORDS));
+    const size_t block = nn_divide_up(l->depth, 1 + l->depth * panel / BLOCK_WORDS);
     float *sums = p.c;
 
     for (size_t column = 0; column < l->outputs; column += panel) {
