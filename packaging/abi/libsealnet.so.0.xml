@@ -23,6 +23,7 @@
     <elf-symbol name='sealnet_evaluate' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_forward' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_get_darknet_weights' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_get_tinymaix' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_get_weights' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_health' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_info' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -42,6 +43,7 @@
     <elf-symbol name='sealnet_predict' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_privacy' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_put_darknet_weights' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_quantize' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_ready' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_replace_layers' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_reply_bytes' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -410,6 +412,11 @@
       <parameter type-id='e0855284'/>
       <return type-id='b5595fbf'/>
     </function-decl>
+    <function-decl name='sealnet_get_tinymaix' mangled-name='sealnet_get_tinymaix' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_get_tinymaix@@SEALNET_0'>
+      <parameter type-id='c5d90f76'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
     <function-decl name='sealnet_get_darknet_weights' mangled-name='sealnet_get_darknet_weights' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_get_darknet_weights@@SEALNET_0'>
       <parameter type-id='c5d90f76'/>
       <parameter type-id='e0855284'/>
@@ -466,6 +473,12 @@
       <return type-id='b5595fbf'/>
     </function-decl>
     <function-decl name='sealnet_evaluate' mangled-name='sealnet_evaluate' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_evaluate@@SEALNET_0'>
+      <parameter type-id='c5d90f76'/>
+      <parameter type-id='6814f868'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_quantize' mangled-name='sealnet_quantize' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_quantize@@SEALNET_0'>
       <parameter type-id='c5d90f76'/>
       <parameter type-id='6814f868'/>
       <parameter type-id='e0855284'/>
