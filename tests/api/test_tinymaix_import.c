@@ -173,6 +173,22 @@ static void a_bad_file_is_named_and_changes_nothing(void **state)
     expect_reference_scores(session, (variant){0});
 }
 
+/* The file would see one pixel where the engine sees sixteen, and so hold too few weights. */
+static void only_a_dense_layer_reads_a_flattened_image_of_one_channel(void **state)
+{
+    const tmdl_dims image = {3, 4, 4, 1}, flat = {1, 1, 1, 16};
+    const tmdl_quant none = {1, 0};
+    const tmdl_header header = {{'M', 'A', 'I', 'X'}, TMDL_FP32, 1, 1, 1, 2, 512, 0, image, flat, {0}};
+    const tmdl_layer layers[] = {{TMDL_RESHAPE, 0, 48, 0, 0, image, flat, none, none},
+                                 {TMDL_GLOBAL_AVERAGE, 1, 48, 0, 256, flat, flat, none, none}};
+    tm_sample file = {0};
+
+    (void)state;
+    tm_append(&file, &header, sizeof header);
+    tm_append(&file, layers, sizeof layers);
+    expect_refused(api_session("{}"), &file, "layer 1 of the TinyMaix file: it reads a flattened image");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -180,6 +196,7 @@ int main(void)
         api_test(a_layer_may_read_an_earlier_one),
         api_test(an_import_is_sealed_and_trained_like_any_model),
         api_test(a_bad_file_is_named_and_changes_nothing),
+        api_test(only_a_dense_layer_reads_a_flattened_image_of_one_channel),
     };
 
     return cmocka_run_group_tests(tests, api_start, api_stop);

@@ -191,6 +191,9 @@ static sn_status write_node(importer *self, const tmdl_node *node, size_t first,
 
     if (status != SN_OK)
         return status;
+    if (nn_tensor_describe(self->model->engine, first)->count != count ||
+        nn_tensor_describe(self->model->engine, first + 1)->count != outputs)
+        return tmdl_fail(error, "its weights do not fit its input");
     for (size_t i = 0; i < outputs; i++)
         values[count + i] = widen_output(values + i * (count / outputs), node, i,
                                          self->graph.nodes[node->sources[0]].unflattened);

@@ -149,12 +149,11 @@ static sn_status find_source(size_t *out, const tmdl_graph *graph, size_t index,
                      wanted.h, wanted.w, wanted.c, at);
 }
 
-/* Flattening orders values by h, w, c here and by c, h, w in the engine. Only dense weights can make up for
- * it.
+/* The engine has no reshape, so there such a node is still an image. Only a dense layer reads the two alike.
  */
-static bool is_reordered(const tmdl_node *node)
+static bool is_flattened(const tmdl_node *node)
 {
-    return !same_dims(node->unflattened, node->layer.out) && node->unflattened.c > 1;
+    return !same_dims(node->unflattened, node->layer.out);
 }
 
 static sn_status find_operands(tmdl_graph *graph, size_t index, sn_error *error)
@@ -169,11 +168,11 @@ static sn_status find_operands(tmdl_graph *graph, size_t index, sn_error *error)
         const sn_status status = find_source(&node->sources[i], graph, index, offsets[i], error);
         if (status != SN_OK)
             return status;
-        if (is_reordered(&graph->nodes[node->sources[i]]) && !is_reshape && !tmdl_is_dense(node))
+        if (is_flattened(&graph->nodes[node->sources[i]]) && !is_reshape && !tmdl_is_dense(node))
             return tmdl_fail(error, "it reads a flattened image, which only a dense layer may");
     }
     node->unflattened = is_reshape ? graph->nodes[node->sources[0]].unflattened : node->layer.out;
-    if (index + 1 == graph->count && is_reordered(node))
+    if (index + 1 == graph->count && is_flattened(node))
         return tmdl_fail(error, "the network's output cannot be a flattened image");
     return SN_OK;
 }
