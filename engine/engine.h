@@ -152,9 +152,8 @@ typedef struct nn_layer {
     nn_activation activation;
     nn_loss loss; /* cost */
     bool frozen;
-    bool bias;         /* conv, dense; ignored with batchnorm */
-    bool binary, xnor; /* conv: the signs of its weights; and of its input too */
-    bool has_batchnorm;
+    bool bias;              /* conv, dense; ignored with batchnorm */
+    bool binary, xnor;      /* conv: the signs of its weights; and of its input too */
     nn_batchnorm batchnorm; /* also a batchnorm layer's `eps` and `momentum`, and a groupnorm's `eps` */
     double probability;     /* dropout */
     double temperature;     /* softmax */
@@ -167,6 +166,7 @@ typedef struct nn_layer {
     nn_arithmetic op;                          /* elementwise */
     bool partial;                              /* add */
     bool flip, rescale;                        /* crop, which also has the window's size and padding */
+    bool has_batchnorm;                        /* conv, deconv, dense, separable */
 } nn_layer;
 
 typedef struct {

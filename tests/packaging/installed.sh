@@ -88,7 +88,7 @@ zsh_offers() {
 check_completion() {
     expect train "$@" sealnet tra
     expect checkpoint "$@" sealnet sessions che
-    expect --epochs "$@" sealnet train --data rows.csv --ep
+    expect --epochs "$@" sealnet train --data rows.csv --epo
     expect --max-rate "$@" sealnet keys create clinic --max-r
     expect '' "$@" sealnet train --data ''
     expect --state-dir "$@" sealnetd --stat
