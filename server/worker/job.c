@@ -240,16 +240,11 @@ static sn_status add_piece(sn_job *job, sn_error *error)
     return sn_from_engine(status, &cause, error);
 }
 
-/* The engine's count of passes would tell how many pieces the draws filled, so under DP it stays as it was.
- */
 static void record_step(sn_job *job)
 {
     sn_job_state *state = &job->session->job;
-    const int64_t passes = state->settled.passes;
 
     state->settled = nn_model_progress(job->session->model->engine);
-    if (job->is_private)
-        state->settled.passes = passes;
     atomic_store(&job->pulse->job_step, ++state->steps_done);
     atomic_fetch_add(&job->pulse->rows, job->batch);
     atomic_fetch_add(&job->pulse->changes, 1);

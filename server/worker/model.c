@@ -44,7 +44,7 @@ static void random_stream(void *key, uint64_t stream, void *out, size_t size)
 }
 
 /* Asking the system for every byte would be slow, so each call expands a fresh key of the system's. */
-void sn_secret_random(void *out, size_t size)
+static void secret_random(void *out, size_t size)
 {
     uint8_t key[SN_RANDOM_KEY_SIZE];
 
@@ -70,7 +70,7 @@ static sn_status start_engine(sn_model *model, nn_host host, sn_error *error)
 
     host.random = random_stream;
     host.random_context = model->random_key;
-    host.secret_random = sn_secret_random;
+    host.secret_random = secret_random;
     return sn_from_engine(nn_model_new(&model->engine, &model->network.values, &host, &cause), &cause, error);
 }
 

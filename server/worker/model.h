@@ -38,9 +38,6 @@ SN_MUST_USE sn_status sn_model_carry_tensor(sn_model *fresh, const sn_model *old
 /* A new object that maps each tensor's name to its index. NULL if memory runs out. */
 json_t *sn_model_index_tensors(const sn_model *model);
 
-/* Bytes that no seed or stored key decides. Any thread may call it. */
-void sn_secret_random(void *out, size_t size);
-
 /* The result of an engine call as a status, filling `error` from `cause` if it failed. */
 SN_MUST_USE sn_status sn_from_engine(nn_status status, const nn_error *cause, sn_error *error);
 

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "proto/fields.h"
+
 /* Step i takes a store from version i to i + 1. Never change a step: add one. */
 static const char *const migrations[] = {
     "CREATE TABLE keys (id TEXT PRIMARY KEY, role TEXT NOT NULL, token_hash TEXT NOT NULL UNIQUE) STRICT;"
@@ -136,6 +138,16 @@ sn_status sql_finish(sn_store *store, sn_status status, sn_error *error)
     }
     pthread_mutex_unlock(&store->lock);
     return status;
+}
+
+sn_status sql_print_json(sn_buffer *text, json_t *json, sn_error *error)
+{
+    if (!json)
+        return sn_fail_memory(error);
+    sn_json_append(text, json);
+    sn_buffer_append(text, "", 1);
+    json_decref(json);
+    return sn_buffer_status(text, error);
 }
 
 const char *sql_text(sqlite3_stmt *row, int column)

@@ -17,6 +17,9 @@ const char *sql_print_integer(char text[24], int64_t value);
 /* The same for a double. Keep it in a TEXT column if every bit counts, since SQLite's parser may lose one. */
 #define SQL_REAL(value) sql_print_real((char[32]){0}, value)
 const char *sql_print_real(char text[32], double value);
+/* The same for JSON, in a buffer for the caller to free. Takes over `json`, which is NULL if memory ran out.
+ */
+SN_MUST_USE sn_status sql_print_json(sn_buffer *text, json_t *json, sn_error *error);
 
 typedef sn_status sql_reader(void *out, sqlite3_stmt *row, sn_error *error);
 

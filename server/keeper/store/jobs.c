@@ -18,12 +18,7 @@ static sn_status plan_text(sn_buffer *text, const sn_job_plan *plan, sn_error *e
                              (json_int_t)plan->first_step, "clip", plan->clip, "noise", plan->noise,
                              "epsilon", plan->epsilon, "delta", plan->delta);
 
-    if (!json)
-        return sn_fail_memory(error);
-    sn_json_append(text, json);
-    sn_buffer_append(text, "", 1);
-    json_decref(json);
-    return sn_buffer_status(text, error);
+    return sql_print_json(text, json, error);
 }
 
 static bool read_plan(sn_job_plan *plan, const char *text)

@@ -23,18 +23,6 @@ sn_status sn_store_check_session_quota(sn_store *store, const char *key, sn_erro
     return status;
 }
 
-static sn_status policy_text(sn_buffer *text, const sn_policy *policy, sn_error *error)
-{
-    json_t *json = sn_policy_to_json(policy);
-
-    if (!json)
-        return sn_fail_memory(error);
-    sn_json_append(text, json);
-    sn_buffer_append(text, "", 1);
-    json_decref(json);
-    return sn_buffer_status(text, error);
-}
-
 sn_status sn_store_add_session(sn_store *store, const sn_session_record *record, const char *token_id,
                                const sn_token_hash *token, sn_error *error)
 {
@@ -44,7 +32,7 @@ sn_status sn_store_add_session(sn_store *store, const sn_session_record *record,
     if (status == SN_OK)
         status = sn_store_check_session_quota(store, record->key, error);
     if (status == SN_OK)
-        status = policy_text(&policy, &record->policy, error);
+        status = sql_print_json(&policy, sn_policy_to_json(&record->policy), error);
     if (status == SN_OK)
         status = sql_run(
             store, "INSERT INTO sessions (id, key, policy, has_policy) VALUES (?, ?, ?, ?)",
