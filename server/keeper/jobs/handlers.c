@@ -97,12 +97,26 @@ sn_status sn_list_dataset_jobs(sn_keeper_request *call, sn_error *error)
     return status == SN_OK ? reply_with_jobs(call, filter, error) : status;
 }
 
+/* A job is listed from its charge on, but hears no cancel until it has a supervisor. The call that starts it
+ * holds the session's seat across the two. */
+static sn_status await_supervisor(sn_keeper *keeper, const sn_job *job, sn_error *error)
+{
+    sn_session_record record;
+    sn_seat *seat;
+    sn_status status = sn_store_find_session(keeper->store, &record, job->session, NULL, error);
+
+    if (status == SN_OK && (status = sn_sessions_enter(&keeper->sessions, &seat, &record, error)) == SN_OK)
+        sn_seat_vacate(seat);
+    return status == SN_NOT_FOUND ? SN_OK : status;
+}
+
 sn_status sn_cancel_job(sn_keeper_request *call, sn_error *error)
 {
     sn_job job;
-    const sn_status status =
-        sn_store_find_job(call->keeper->store, &job, visible_jobs(call, call->item), error);
+    sn_status status = sn_store_find_job(call->keeper->store, &job, visible_jobs(call, call->item), error);
 
+    if (status == SN_OK && job.state == SN_JOB_RUNNING)
+        status = await_supervisor(call->keeper, &job, error);
     if (status != SN_OK)
         return status;
     sn_jobs_cancel(&call->keeper->jobs, job.id);
