@@ -31,6 +31,7 @@ struct flag {
     sn_status (*read)(void *place, const flag *f, const char *text, sn_error *error);
     size_t offset;
     int most;         /* of a count */
+    bool takes_zero;  /* a count is otherwise at least 1 */
     bool no_variable; /* it starts a job of its own, which no leftover variable should */
 };
 
@@ -49,11 +50,12 @@ static sn_status read_address(void *place, const flag *f, const char *text, sn_e
 
 static sn_status read_int(void *place, const flag *f, const char *text, sn_error *error)
 {
+    const size_t least = f->takes_zero ? 0 : 1;
     size_t count;
     const char *rest = read_count(&count, text);
 
-    if (!rest || *rest || count < 1 || count > (size_t)f->most)
-        return fail_value(error, "must be a whole number from 1 to %d, not \"%s\"", f->most, text);
+    if (!rest || *rest || count < least || count > (size_t)f->most)
+        return fail_value(error, "must be a whole number from %zu to %d, not \"%s\"", least, f->most, text);
     *(int *)place = (int)count;
     return SN_OK;
 }
@@ -151,8 +153,8 @@ static const flag flags[] = {
         read_int, AT(upkeep.idle_seconds), MAX_SECONDS},
     {"--checkpoint-seconds", "N", "60", "How often a session that has changed is stored",
         read_int, AT(upkeep.checkpoint_seconds), MAX_SECONDS},
-    {"--drain-seconds", "N", NULL, "How long to go on serving after SIGTERM, while not ready (default: none)",
-        read_int, AT(drain_seconds), MAX_SECONDS},
+    {"--drain-seconds", "N", "0", "How long to go on serving after SIGTERM, while not ready",
+        read_int, AT(drain_seconds), MAX_SECONDS, .takes_zero = true},
     {"--stop-seconds", "N", "60", "How long to wait for workers to store their sessions, on SIGTERM",
         read_int, AT(stop_seconds), MAX_SECONDS},
     {"--log-level", "error|warning|info|debug", "info", "How much to log; debug adds every request",

@@ -80,8 +80,8 @@ static void only_a_proxy_turns_tls_off_beyond_loopback(void **state)
 
 static void flags_reach_the_workers(void **state)
 {
-    test_daemon *daemon =
-        test_daemon_start((const char *[]){"--backend=portable", "--session-memory", "1M", NULL});
+    test_daemon *daemon = test_daemon_start(
+        (const char *[]){"--backend=portable", "--session-memory", "1M", "--drain-seconds=0", NULL});
     const char *large =
         "{\"network\": {\"input\": [1000]}, \"layers\": [{\"type\": \"dense\", \"outputs\": 1000}]}";
 
