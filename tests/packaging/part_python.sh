@@ -9,6 +9,7 @@ unset PYTHONPATH
 run_main_job() {
     expect "package $VERSION module $VERSION daemon $VERSION"$'\n'0110 venv/bin/python main_job.py
     shows py.typed find venv -path "*/sealnet/py.typed"
+    cmp "$SOURCE/LICENSE" venv/lib/*/site-packages/sealnet-*.dist-info/licenses/LICENSE
 }
 
 cp "$SOURCE/tests/packaging/main_job.py" .
