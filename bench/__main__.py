@@ -23,6 +23,16 @@ PARTS: dict[str, Callable[[], Iterator[Figure]]] = {
 }
 
 
+def run_part(name: str) -> list[Figure]:
+    print(f"== {name}", flush=True)
+    figures = []
+    for figure in PARTS[name]():
+        print(report.line(figure), flush=True)
+        figures.append(figure)
+    report.keep(name, figures)
+    return figures
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
@@ -35,12 +45,7 @@ def main() -> None:
         return
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])  # every contender inherits these
-    figures = []
-    for name in arguments.parts or PARTS:
-        print(f"== {name}", flush=True)
-        for figure in PARTS[name]():
-            print(report.line(figure), flush=True)
-            figures.append(figure)
+    figures = [figure for name in arguments.parts or PARTS for figure in run_part(name)]
     if figures:
         report.write(figures, "-".join(["results", *arguments.parts]))
 

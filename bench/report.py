@@ -7,14 +7,14 @@ import math
 import os
 import platform
 import re
-import shutil
 from html import escape
 from pathlib import Path
 
 from bench.measure import OUTPUT, ROOT, ROUNDS, TURN_SECONDS, Figure
 
 PAGE = ROOT / "docs" / "performance.md"
-RESULTS_BLOCK = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
+RESULTS_BLOCK = re.compile(r"(<!-- results of ([a-z ]+) -->\n)(.*?)(?=<!-- end of results -->)", re.DOTALL)
+CHART_LINK = "![Each result against its target](performance.svg)"
 
 
 def number(value: float) -> str:
@@ -50,10 +50,10 @@ def conditions() -> str:
     )
 
 
-def table(figures: list[Figure]) -> str:
+def table(figures: list[Figure], caption: str) -> str:
     rows = [["Figure", "sealnet", "Against", "Result", "Target", ""], ["---", *["--:"] * 4, "---"]]
     rows += map(cells, figures)
-    return f"{conditions()}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return f"{caption}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def chart(figures: list[Figure]) -> str:
@@ -80,11 +80,23 @@ def chart(figures: list[Figure]) -> str:
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *shapes, "</svg>\n"])
 
 
-def write(figures: list[Figure], stem: str) -> None:
+def as_json(figures: list[Figure]) -> str:
     results = {"conditions": conditions(), "figures": [dataclasses.asdict(figure) for figure in figures]}
+    return json.dumps(results, indent=1)
+
+
+def part_file(part: str) -> Path:
+    return OUTPUT / f"part-{part}.json"
+
+
+def keep(part: str, figures: list[Figure]) -> None:
+    part_file(part).write_text(as_json(figures), encoding="utf-8")
+
+
+def write(figures: list[Figure], stem: str) -> None:
     for suffix, text in (
-        ("json", json.dumps(results, indent=1)),
-        ("md", table(figures)),
+        ("json", as_json(figures)),
+        ("md", table(figures, conditions())),
         ("svg", chart(figures)),
     ):
         (OUTPUT / f"{stem}.{suffix}").write_text(text, encoding="utf-8")
@@ -94,14 +106,24 @@ def write(figures: list[Figure], stem: str) -> None:
     )
 
 
+def refresh(block: re.Match[str]) -> str:
+    opening, parts, old_text = block.groups()
+    files = [part_file(part) for part in parts.split()]
+    if not all(file.exists() for file in files):
+        print(f"Left as it is, for want of a run: {parts}")
+        return block[0]
+    runs = [json.loads(file.read_text(encoding="utf-8")) for file in files]
+    figures = [Figure(**figure) for run in runs for figure in run["figures"]]
+    text = table(figures, " ".join(dict.fromkeys(run["conditions"] for run in runs)))
+    if CHART_LINK in old_text:
+        PAGE.with_suffix(".svg").write_text(chart(figures), encoding="utf-8")
+        text = f"{CHART_LINK}\n\n{text}"
+    return f"{opening}\n{text}\n"
+
+
 def publish() -> None:
-    """Copies the latest whole run into the manual."""
-    if not (OUTPUT / "results.md").exists():
-        raise SystemExit(f"{OUTPUT} holds no whole run. Run `make bench` first, without ONLY.")
-    results = (OUTPUT / "results.md").read_text(encoding="utf-8")
-    block = f"\n![Each result against its target](performance.svg)\n\n{results}\n"
-    page, count = RESULTS_BLOCK.subn(lambda _: block, PAGE.read_text(encoding="utf-8"))
+    """Refreshes each table of the manual whose parts have all been run."""
+    page, count = RESULTS_BLOCK.subn(refresh, PAGE.read_text(encoding="utf-8"))
     if not count:
-        raise SystemExit(f"{PAGE} has lost the comments that mark the place of the results.")
-    shutil.copyfile(OUTPUT / "results.svg", PAGE.with_suffix(".svg"))
+        raise SystemExit(f"{PAGE} has lost the comments that mark the places of the results.")
     PAGE.write_text(page, encoding="utf-8")
