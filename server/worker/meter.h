@@ -13,6 +13,9 @@ typedef struct {
 } sn_row_meter;
 
 uint64_t sn_meter_rows_left(const sn_row_meter *meter, uint64_t max_rows);
+/* 403 if `rows` would pass `max_rows`. Counts none. */
+SN_MUST_USE sn_status sn_meter_check(const sn_row_meter *meter, uint64_t rows, uint64_t max_rows,
+                                     sn_error *error);
 /* Counts all of `rows`, durably, or none: 403 if they would pass `max_rows`. */
 SN_MUST_USE sn_status sn_meter_charge(const sn_row_meter *meter, uint64_t rows, uint64_t max_rows,
                                       sn_error *error);

@@ -50,7 +50,7 @@ static nn_batch piece_of(const nn_batch *rows, size_t first, const sn_row_format
                       .input_is_bytes = rows->input_is_bytes};
 }
 
-/* Checks every row, and then counts them all at once, so that a refusal costs none. */
+/* Checks every row, and that the policy has room for them all. Counts none. */
 static sn_status admit_rows(nn_batch *rows, sn_session *session, const sn_body *request, sn_error *error)
 {
     const sn_row_format format = sn_session_row_format(session);
@@ -68,22 +68,29 @@ static sn_status admit_rows(nn_batch *rows, sn_session *session, const sn_body *
     }
     if (status != SN_OK || !session->policy.has_max_rows)
         return status;
-    return sn_meter_charge(&session->meter, rows->rows, session->policy.max_rows, error);
+    return sn_meter_check(&session->meter, rows->rows, session->policy.max_rows, error);
 }
 
+/* Counts the rows once the first batch has found its memory, so that a refusal costs none. That batch's
+ * outcome is told only if they could be counted. */
 static sn_status calibrate(nn_span *spans, sn_session *session, const nn_batch *rows, sn_error *error)
 {
     const sn_row_format format = sn_session_row_format(session);
-    nn_status status = NN_OK;
+    nn_batch piece = piece_of(rows, 0, &format);
     nn_error cause;
+    nn_status status = nn_calibrate(session->model->engine, &piece, spans, &cause);
 
-    for (size_t first = 0; status == NN_OK && first < rows->rows; first += format.batch) {
-        const nn_batch piece = piece_of(rows, first, &format);
+    /* Even a pass that diverges tells something of the weights. */
+    if (status != NN_OK && status != NN_DIVERGED)
+        return sn_from_engine(status, &cause, error);
+    sn_session_end_building(session);
+    if (session->policy.has_max_rows &&
+        sn_meter_charge(&session->meter, rows->rows, session->policy.max_rows, error) != SN_OK)
+        return error->status;
+    for (size_t first = format.batch; status == NN_OK && first < rows->rows; first += format.batch) {
+        piece = piece_of(rows, first, &format);
         status = nn_calibrate(session->model->engine, &piece, spans, &cause);
     }
-    /* Even a pass that diverges tells something of the weights. */
-    if (status == NN_OK || status == NN_DIVERGED)
-        sn_session_end_building(session);
     return sn_from_engine(status, &cause, error);
 }
 

@@ -83,15 +83,16 @@ static void a_refusal_changes_nothing_and_costs_no_rows(void **state)
 
 static void rows_that_overflow_or_never_vary_give_no_nan(void **state)
 {
-    sealnet_session *session =
-        api_session("{'policy': 'open', 'network': {'input': [2]}, 'layers': [{'type': "
-                    "'dense', 'outputs': 1}]}");
+    sealnet_session *session = api_session(
+        "{'policy': {'profile': 'open', 'max_rows': 9}, 'network': {'input': [2]}, 'layers': [{'type': "
+        "'dense', 'outputs': 1}]}");
 
     (void)state;
     api_ok(session, "PUT /weights", "{'0.weight': [[2, 2]], '0.bias': [0]}");
     api_refused(session, 422, NULL, "POST /quantize", "{'dtype': 'int8', 'input': [[3e38, 3e38]]}");
     assert_described(session, "dtype", "'f32'");
     assert_described(session, "state", "'ready'");
+    assert_described(session, "rows_left", "8");
     api_ok(session, "POST /quantize", "{'dtype': 'int8', 'input': [[0, 0]]}");
     size_t count = 0;
     const float *values =
