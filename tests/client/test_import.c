@@ -16,6 +16,8 @@ static void a_file_becomes_a_model_that_its_owner_opens(void **state)
     expect_refusal("sealnet unseal open.age --out refused", "not to the key");
     expect_refusal("sealnet import model.age --out refused", "sealed already");
     expect_refusal("sealnet import model.tmdl --out model.tmdl", "model.tmdl");
+    run("echo 'const uint8_t mdl_data[4]={0x4d, 0x41, 0x49, 0x58};' >model.h");
+    expect_refusal("sealnet import model.h --out refused", "is a C header");
     write_bytes("cut.tmdl", file.bytes, file.starts[TM_DENSE] + 8);
     expect_refusal("sealnet import cut.tmdl --out refused",
                    "layer 4 of the TinyMaix file: the file is cut short");

@@ -1,15 +1,29 @@
 /* sealnet import */
+#include <string.h>
+
 #include "client/cli/commands/commands.h"
 #include "client/cli/files.h"
 #include "client/cli/owner/new_policy.h"
 #include "client/cli/remote.h"
 #include "client/cli/report.h"
 
+/* TinyMaix's converter also writes each model as an array in C, which is what its examples hold. */
+static bool is_c_header(sn_bytes file)
+{
+    static const char array[] = "uint8_t mdl_data[";
+
+    return file.size > 0 && !memchr(file.data, 0, file.size) &&
+           memmem(file.data, file.size, array, sizeof array - 1);
+}
+
 static bool read_plain(model_file *model, const char *path)
 {
-    return model_file_read(model, path) &&
-           (!model->is_sealed ||
-            fail("%s is sealed already; 'sealnet sessions load' takes it as it is", path));
+    if (!model_file_read(model, path))
+        return false;
+    if (model->is_sealed)
+        return fail("%s is sealed already; 'sealnet sessions load' takes it as it is", path);
+    return !is_c_header(sn_buffer_bytes(&model->bytes)) ||
+           fail("%s is a C header; import the .tmdl file that TinyMaix's converter writes beside it", path);
 }
 
 static json_t *describe_result(const remote *daemon, const char *path)
