@@ -27,6 +27,8 @@ extern "C" {
 #define SEALNET_DARKNET_WEIGHTS "application/x-darknet-weights"
 #define SEALNET_TINYMAIX "application/x-tinymaix"
 
+#define SEALNET_WARNING_HEADER "Sealnet-Warning"
+
 typedef struct sealnet_client sealnet_client;   /* one kept-alive connection to a daemon */
 typedef struct sealnet_session sealnet_session; /* names one session on that daemon */
 typedef struct sealnet_request sealnet_request; /* tensors and fields to send */
@@ -194,7 +196,8 @@ SEALNET_API sealnet_status sealnet_put_darknet_weights(sealnet_session *session,
                                                        size_t size, sealnet_reply **reply);
 /* GET S/weights. The .weights file is the reply's bytes. */
 SEALNET_API sealnet_status sealnet_get_darknet_weights(sealnet_session *session, sealnet_reply **reply);
-/* GET S/weights. The reply's bytes are a TinyMaix file: int8 if the session is, and else f32. */
+/* GET S/weights. The reply's bytes are a TinyMaix file: int8 if the session is, and else f32.
+ * It has a SEALNET_WARNING_HEADER if the file needs more than a default build of TinyMaix. */
 SEALNET_API sealnet_status sealnet_get_tinymaix(sealnet_session *session, sealnet_reply **reply);
 /* GET S/model. The sealed file is the reply's bytes. */
 SEALNET_API sealnet_status sealnet_save_model(sealnet_session *session, sealnet_reply **reply);

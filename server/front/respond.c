@@ -8,6 +8,7 @@
 #include "server/front/kserve.h"
 
 #define MEDIA_FILE "application/octet-stream"
+#define HEADER_WARNING "Sealnet-Warning"
 
 enum { JSON_VALUE_COST = 32 }; /* a number's text, twice while its buffer grows */
 
@@ -102,6 +103,21 @@ static const char *file_type(const sn_request *request)
     return request->foreign_type ? request->foreign_type : MEDIA_FILE;
 }
 
+/* A file has no room for the reply's warning, so a header carries it. The library refuses a line break there.
+ */
+static struct MHD_Response *file_response(sn_bytes file, const sn_request *request)
+{
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(file.size, (void *)file.data, MHD_RESPMEM_PERSISTENT);
+    const char *warning =
+        json_string_value(json_array_get(json_object_get(request->reply.body.fields, "warnings"), 0));
+
+    if (!response || !warning || MHD_add_response_header(response, HEADER_WARNING, warning) == MHD_YES)
+        return response;
+    MHD_destroy_response(response);
+    return NULL;
+}
+
 /* The reply as it came, and as it will leave. */
 static uint64_t cost_of(const sn_message *reply, bool binary)
 {
@@ -134,10 +150,8 @@ enum MHD_Result sn_respond(struct MHD_Connection *connection, sn_request *reques
         sn_request_clear(request);
         return sn_respond_error(connection, request, &error);
     }
-    if (is_file) {
-        response = MHD_create_response_from_buffer(file.size, (void *)file.data, MHD_RESPMEM_PERSISTENT);
-        return queue(connection, &request->trace, status, response, file_type(request));
-    }
+    if (is_file)
+        return queue(connection, &request->trace, status, file_response(file, request), file_type(request));
     if ((sn_kserve_infers(request->route.command)
              ? encode_inference(&response, &type, request, &error)
              : encode(&response, &request->reply.body, binary, &error)) != SN_OK)

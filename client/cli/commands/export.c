@@ -25,11 +25,16 @@ static bool run_export(const arguments *args)
         interrupt_defer();
         ok = write_file(path, file);
     }
-    sealnet_reply_free(reply);
+    const char *warning = sealnet_reply_header(reply, SEALNET_WARNING_HEADER);
+    if (ok && warning)
+        note("warning: %s", warning);
     remote_close(&daemon);
     if (ok)
         print_result(args->text[OPT_JSON],
-                     json_pack("{ss? sI}", "file", path, "bytes", (json_int_t)file.size), print_export);
+                     json_pack("{so sI ss?}", "file", json_path(path), "bytes", (json_int_t)file.size,
+                               "warning", warning),
+                     print_export);
+    sealnet_reply_free(reply);
     return ok;
 }
 
@@ -40,7 +45,8 @@ const command export_command = {
     .optional = DAEMON_OPTIONS,
     .run = run_export,
     .summary = "Write a model as a TinyMaix file, for a microcontroller",
-    .details = "The file is int8 if the model is, and else f32. It is not sealed, so the policy must allow\n"
-               "plain_weights.\n",
+    .details =
+        "The file is int8 if the model is, and else f32. It is not sealed, so the policy must allow\n"
+        "plain_weights, as 'sealnet train --policy open' does. An owner can grant it with 'sealnet seal'.\n",
     .example = "--model fashion.sealed --out fashion.tmdl",
 };

@@ -161,6 +161,14 @@ def test_darknet_cfg_range_and_weights(client):
         assert W.tobytes() in session.get_tinymaix()
 
 
+def test_an_export_past_tinymaixs_limits_warns(client):
+    with client.create(
+        {"input": [1, 6, 6]}, [{"type": "conv", "filters": 1, "size": 6}], policy="open"
+    ) as wide:
+        with pytest.warns(UserWarning, match="TM_MAX_KSIZE to 36 for layer 0"):
+            assert wide.get_tinymaix().startswith(b"MAIX")
+
+
 def test_the_documented_client(run_documented):
     scope = run_documented("client")
     assert (scope["labels"] == scope["y"]).mean() > 0.9

@@ -6,6 +6,7 @@
 
 #include "proto/codec.h"
 #include "server/worker/tinymaix/export_graph.h"
+#include "server/worker/tinymaix/export_limits.h"
 
 /* TinyMaix wraps where we saturate, so its ranges reach this far past the calibrated ones. */
 #define HEADROOM 1.5F
@@ -336,6 +337,8 @@ sn_status sn_tinymaix_export(sn_body *reply, sn_model *model, sn_error *error)
     if (status == SN_OK)
         status = (e.tensors = calloc(e.graph.count, sizeof *e.tensors)) ? export_graph(reply, &e, error)
                                                                         : sn_fail_memory(error);
+    if (status == SN_OK)
+        status = tmdl_warn_of_limits(reply, &e.graph, error);
     free(e.tensors);
     tmdl_graph_free(&e.graph);
     return status;

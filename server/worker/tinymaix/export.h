@@ -4,7 +4,8 @@
 
 #include "server/worker/model.h"
 
-/* Adds the file to `reply`. A network that the format cannot hold is a conflict that names the layer. */
+/* Adds the file, and any warning, to `reply`. A network that the format cannot hold is a conflict that names
+ * the layer. */
 SN_MUST_USE sn_status sn_tinymaix_export(sn_body *reply, sn_model *model, sn_error *error);
 
 #endif

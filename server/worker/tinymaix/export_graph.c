@@ -7,9 +7,9 @@
 
 #include "server/worker/layer_json.h"
 
-/* A separable layer, a dense one with its reshape, and a sum with its activation each make two. The input and
- * its normalisation are the others. */
-enum { MAX_OPS = 2 * NN_MAX_LAYERS + 2, INPUT = 0 };
+/* No layer makes more than four, as a separable one with relu6 does in f32. The input and its normalisation
+ * are the others. */
+enum { MAX_OPS = 4 * NN_MAX_LAYERS + 2, INPUT = 0 };
 
 typedef struct {
     tmdl_graph *graph;
@@ -242,7 +242,30 @@ static sn_status fold_batchnorm(builder *b, const char *path, double eps)
     return SN_OK;
 }
 
-static sn_status activate(const builder *b, const char *path, nn_activation activation)
+/* Turns the last operation's sums x into relu(6 - x). */
+static void reflect(const builder *b)
+{
+    tmdl_op *op = last_op(b);
+
+    for (size_t c = 0; c < (size_t)op->shape.c; c++) {
+        tmdl_op_bias(op)[c] = 6 - tmdl_op_bias(op)[c];
+        for (size_t i = 0; i < op->fan_in; i++)
+            tmdl_op_weights(op, c)[i] *= -1;
+    }
+    op->activation = TMDL_RELU;
+}
+
+/* TinyMaix's float builds run relu6 as relu, so it is written as relu(6 - relu(6 - x)). */
+static sn_status spell_out_relu6(builder *b, const char *path)
+{
+    reflect(b);
+    const sn_status status = append_identity(b, path);
+    if (status == SN_OK)
+        reflect(b);
+    return status;
+}
+
+static sn_status activate(builder *b, const char *path, nn_activation activation)
 {
     tmdl_op *op = last_op(b);
 
@@ -254,7 +277,7 @@ static sn_status activate(const builder *b, const char *path, nn_activation acti
     op->activation = activation == NN_RELU ? TMDL_RELU : TMDL_RELU6;
     if (op->type == TMDL_DENSE) /* which has no activation */
         op->type = TMDL_CONV;
-    return SN_OK;
+    return activation == NN_RELU6 && !b->graph->is_int8 ? spell_out_relu6(b, path) : SN_OK;
 }
 
 static sn_status take_weights(builder *b, const nn_layer *layer, const char *path, bool reads_input)
@@ -408,9 +431,17 @@ static bool is_sum(const nn_layer *layer)
     return layer->type == NN_LAYER_ADD || (layer->type == NN_LAYER_ELEMENTWISE && layer->op == NN_ADD);
 }
 
+/* It only leads back to an earlier output. */
+static bool is_branch(const nn_layer *layer)
+{
+    return layer->type == NN_LAYER_CONCAT && layer->source_count == 1;
+}
+
+/* Of a sum or a branch. */
 static size_t source_of(nn_layer_list list, size_t index)
 {
-    const int from = list.items[index].from;
+    const nn_layer *layer = &list.items[index];
+    const int from = is_branch(layer) ? layer->sources[0] : layer->from;
 
     return from < 0 ? index - (size_t)-from : (size_t)from;
 }
@@ -426,7 +457,7 @@ static bool may_fold_back(nn_layer_list list, size_t index)
     if (index == 0)
         return false;
     for (size_t i = index; i < list.count; i++)
-        if (is_sum(&list.items[i]) && source_of(list, i) == index - 1)
+        if ((is_sum(&list.items[i]) || is_branch(&list.items[i])) && source_of(list, i) == index - 1)
             return false;
     return has_weights(&list.items[index - 1]) || list.items[index - 1].type == NN_LAYER_BATCHNORM;
 }
@@ -457,6 +488,11 @@ static sn_status lower_item(builder *b, nn_layer_list list, size_t index, const 
         return lower_tail(b, layer, path, may_fold_back(list, index));
     case NN_LAYER_RESIDUAL:
         return lower_residual(b, layer, path);
+    case NN_LAYER_CONCAT:
+        if (!is_branch(layer))
+            return lacks(b, path, "concat of several sources");
+        b->last = outputs[source_of(list, index)];
+        return SN_OK;
     case NN_LAYER_DROPOUT:
     case NN_LAYER_COST:
         return SN_OK;
@@ -495,6 +531,8 @@ static sn_status lower_model(builder *b)
         status = lower_list(b, (nn_layer_list){layers, count}, "");
     if (status == SN_OK && b->last == INPUT)
         status = tmdl_cannot_hold("0", "the network computes nothing", b->error);
+    while (b->graph->count > b->last + 1) /* what a final branch has passed over */
+        sn_scratch_clear(&b->graph->ops[--b->graph->count].numbers);
     while (parsed > 0)
         sn_layer_clear(&layers[--parsed]);
     free(layers);

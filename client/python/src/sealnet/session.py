@@ -69,10 +69,12 @@ class Session:
         return self._transport.send(request).fields()
 
     def _download(self, route: str, path: FilePath | None, media_type: str) -> bytes:
-        data = self._transport.send(Request("GET", self._path + route, accept=media_type)).body
+        reply = self._transport.send(Request("GET", self._path + route, accept=media_type))
         if path is not None:
-            write_private(path, data)
-        return data
+            write_private(path, reply.body)
+        if warning := reply.headers.get("Sealnet-Warning"):
+            warnings.warn(warning, stacklevel=3)
+        return reply.body
 
     def describe(self) -> Fields:
         return self._call("GET", "")
@@ -123,7 +125,7 @@ class Session:
         return self._download("/weights", path, _codec.DARKNET_WEIGHTS)
 
     def get_tinymaix(self, path: FilePath | None = None) -> bytes:
-        """The bytes of a TinyMaix file, which also go to `path` if it is given."""
+        """The bytes of a TinyMaix file, which also go to `path`. Warns if a default build cannot run it."""
         return self._download("/weights", path, _codec.TINYMAIX)
 
     def load_model(self, model: Model | bytes | FilePath) -> Fields:
