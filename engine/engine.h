@@ -195,12 +195,16 @@ typedef struct {
 #define NN_MOST_CLIP 1e6
 #define NN_MOST_NOISE 1e6
 
+typedef enum { NN_F32, NN_BF16, NN_INT8, NN_DTYPE_COUNT } nn_dtype;
+extern const char *const nn_dtype_names[];
+
 /* The part of a network that may change at any time. */
 typedef struct {
     int batch; /* the most rows in one pass */
     nn_optimizer optimizer;
     nn_schedule schedule;
     nn_privacy privacy;
+    nn_dtype precision; /* of the products in training: f32 or bf16. DP-SGD ignores it, and runs in f32 */
 } nn_settings;
 
 typedef struct {
@@ -236,8 +240,8 @@ void nn_model_free(nn_model *model);
 
 /* Appends a layer, until the first nn_model_reserve or nn_forward. Its weights take no memory until used. */
 NN_MUST_USE nn_status nn_model_add(nn_model *model, const nn_layer *layer, nn_error *error);
-/* A new batch drops the pass in hand, but no gradient. A change between SGD and Adam clears the optimiser.
- * The clip cannot change while there are gradients. */
+/* A new batch or precision drops the pass in hand, but no gradient. A change between SGD and Adam clears the
+ * optimiser. The clip cannot change while there are gradients. */
 NN_MUST_USE nn_status nn_model_configure(nn_model *model, const nn_settings *settings, nn_error *error);
 /* Whether DP-SGD with these figures could train the model: its batchnorms must be frozen, as live ones mix
  * rows. Errors name "clip", "noise" or nothing. */
@@ -264,9 +268,6 @@ NN_MUST_USE nn_status nn_model_reserve_update(nn_model *model, nn_error *error);
 void nn_model_reopen(nn_model *model);
 
 /* ---- Its plans. Nothing here depends on a tensor's values ---- */
-
-typedef enum { NN_F32, NN_BF16, NN_INT8, NN_DTYPE_COUNT } nn_dtype;
-extern const char *const nn_dtype_names[];
 
 /* A node after the passes. */
 typedef struct {

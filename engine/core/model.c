@@ -25,6 +25,8 @@ static nn_status check_settings(const nn_model *model, const nn_settings *settin
 {
     if (nn_check_range(settings->batch, 1, NN_MAX_BATCH, "batch", error))
         return settings->batch < 1 ? NN_INVALID : NN_TOO_LARGE;
+    if (settings->precision != NN_F32 && settings->precision != NN_BF16)
+        return nn_fail(error, NN_INVALID, "precision", "precision must be f32 or bf16");
     if (nn_optimizer_check(&settings->optimizer, error)) {
         nn_error_within(error, "optimizer");
         return NN_INVALID;
@@ -131,7 +133,7 @@ nn_status nn_model_configure(nn_model *model, const nn_settings *settings, nn_er
     if (settings->privacy.clip != model->settings.privacy.clip && model->gradient_rows > 0)
         return nn_fail(error, NN_WRONG_ORDER, "optimizer.dp",
                        "there are gradients that were not clipped so; apply them with update first");
-    if (settings->batch != model->settings.batch ||
+    if (settings->batch != model->settings.batch || settings->precision != model->settings.precision ||
         nn_is_private(settings) != nn_is_private(&model->settings))
         drop_plans(model);
     if (nn_optimizer_moments(settings->optimizer.type) !=
@@ -190,6 +192,14 @@ static nn_status refuse_size(const nn_model *model, size_t bytes, bool train, nn
                    model->host.memory_limit >> 20);
 }
 
+/* Clipping bounds a row's gradient as f32 finds it, and rounded operands could take it past that bound. */
+static nn_dtype plan_dtype(const nn_model *model, bool train)
+{
+    if (train)
+        return nn_is_private(&model->settings) ? NN_F32 : model->settings.precision;
+    return model->is_calibrating ? NN_F32 : model->dtype;
+}
+
 nn_plan_goal nn_model_goal(const nn_model *model, bool train)
 {
     return (nn_plan_goal){.runtime = model->host.runtime,
@@ -198,7 +208,7 @@ nn_plan_goal nn_model_goal(const nn_model *model, bool train)
                           .input_gradients = model->host.input_gradients,
                           .clips = train && nn_is_private(&model->settings),
                           .calibrates = model->is_calibrating,
-                          .dtype = train || model->is_calibrating ? NN_F32 : model->dtype,
+                          .dtype = plan_dtype(model, train),
                           .spans = model->spans};
 }
 

@@ -45,13 +45,8 @@ static workspace open_workspace(const nn_part *part)
 {
     nn_carver carver = nn_part_scratch(part->pass, part->index);
     const workspace w = carve_workspace(part->step, &carver);
-    const size_t inputs = w.packing->inputs;
 
-    for (size_t tap = 0; tap < w.packing->taps; tap++) {
-        const size_t offset = nn_tap_offset(&w.patches, tap);
-        for (size_t c = 0; c < inputs; c++)
-            w.patch_offsets[tap * inputs + c] = offset + c;
-    }
+    nn_patch_offsets(&w.patches, w.patch_offsets, w.packing->inputs);
     return w;
 }
 
@@ -140,13 +135,6 @@ static size_t run_length(const nn_step *step)
     return packing->inputs * (whole_row ? (size_t)window->size[1] : 1);
 }
 
-/* Whether each input pixel feeds just the output pixel in its place. */
-static bool is_one_to_one(const workspace *w)
-{
-    const nn_window *window = &w->patches.grid.window;
-    return w->packing->taps == 1 && !w->patches.padded && window->stride[0] == 1 && window->stride[1] == 1;
-}
-
 static void add_input_grad(const nn_part *part, workspace *w, const float *dy)
 {
     const nn_step *step = part->step;
@@ -157,7 +145,7 @@ static void add_input_grad(const nn_part *part, workspace *w, const float *dy)
                     .a_stride = (size_t)step->node.out.c,
                     .a_columns = w->counting,
                     .c_rows = w->patches.offsets,
-                    .accumulate = step->adds_to_dx[0] || !is_one_to_one(w),
+                    .accumulate = step->adds_to_dx[0] || !nn_patches_are_pixels(&w->patches),
                     .ahead = &w->ahead};
 
     float *image = nn_patches_begin_add(&w->patches, !p.accumulate);

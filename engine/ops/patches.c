@@ -67,6 +67,26 @@ size_t nn_tap_offset(const nn_patches *patches, size_t tap)
            column * (size_t)w->dilation[1] * (size_t)patches->step->node.in.c;
 }
 
+static size_t window_taps(const nn_window *w)
+{
+    return (size_t)w->size[0] * (size_t)w->size[1];
+}
+
+void nn_patch_offsets(const nn_patches *patches, size_t *table, size_t channels)
+{
+    for (size_t tap = 0; tap < window_taps(&patches->grid.window); tap++) {
+        const size_t offset = nn_tap_offset(patches, tap);
+        for (size_t c = 0; c < channels; c++)
+            table[tap * channels + c] = offset + c;
+    }
+}
+
+bool nn_patches_are_pixels(const nn_patches *patches)
+{
+    const nn_window *w = &patches->grid.window;
+    return window_taps(w) == 1 && !patches->padded && w->stride[0] == 1 && w->stride[1] == 1;
+}
+
 /* ---- Chunks ---- */
 
 static segment segment_at(const nn_patches *p, size_t line)

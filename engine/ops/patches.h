@@ -36,6 +36,10 @@ typedef struct {
 nn_patches nn_carve_patches(const nn_step *step, nn_grid grid, nn_carver *carver);
 /* Where a tap lies, from its patch's first value. */
 size_t nn_tap_offset(const nn_patches *patches, size_t tap);
+/* The same for the first `channels` values of each tap in turn. */
+void nn_patch_offsets(const nn_patches *patches, size_t *table, size_t channels);
+/* Whether each input pixel feeds just the output pixel in its place. */
+bool nn_patches_are_pixels(const nn_patches *patches);
 
 /* Moves on to the next chunk of `share`; false past the last. */
 bool nn_next_chunk(nn_patches *patches, nn_range share);

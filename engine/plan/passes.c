@@ -1,10 +1,10 @@
-/* From a graph's nodes to a plan's steps: drop what inference skips, fuse tails, choose kernels, find the
- * gradients that anything needs, and defer batchnorms to their readers. */
+/* From a graph's nodes to a plan's steps: drop what inference skips, fuse tails, choose kernels and types,
+ * find the gradients that anything needs, and defer batchnorms to their readers. */
 #include <stdlib.h>
 
 #include "engine/ops/low/requantize.h"
 #include "engine/ops/tail.h"
-#include "engine/plan/plan.h"
+#include "engine/plan/precision.h"
 
 /* What the passes note of a node, and of the step with the same number. */
 typedef struct {
@@ -178,6 +178,7 @@ nn_status nn_plan_run_passes(nn_plan *plan, const nn_graph *graph, const nn_plan
     fuse_nodes(plan, notes, graph, count, goal);
     for (size_t i = 0; i < plan->step_count; i++)
         prepare_step(&plan->steps[i], i, graph, goal);
+    nn_precision_choose(plan, goal);
     if (goal->train)
         find_gradients(plan, notes, goal->input_gradients);
     defer_batchnorms(plan, notes);

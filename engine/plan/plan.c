@@ -5,7 +5,6 @@
 
 #include "engine/ops/binary.h"
 #include "engine/ops/tail.h"
-#include "engine/plan/precision.h"
 #include "engine/plan/stream.h"
 
 nn_status nn_plan_make(nn_plan *plan, const nn_graph *graph, const nn_plan_goal *goal, size_t memory_limit,
@@ -16,7 +15,6 @@ nn_status nn_plan_make(nn_plan *plan, const nn_graph *graph, const nn_plan_goal 
     nn_status status = nn_plan_run_passes(plan, graph, goal, error);
     if (status != NN_OK)
         return status;
-    nn_precision_choose(plan, goal);
     nn_stream_choose(plan, goal);
     return nn_plan_bind_memory(plan, goal, memory_limit, error);
 }

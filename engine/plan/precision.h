@@ -1,4 +1,4 @@
-/* The pass that moves inference to int8 or bf16, for each step that has such a form.
+/* The pass that moves a plan to bf16, or inference to int8, for each step that has such a form.
  *
  * No step only converts. An int8 product quantises floats as it reads them, and an int8 step writes bytes
  * just if all its readers take bytes. So the other ops see nothing but floats. */

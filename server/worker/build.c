@@ -169,10 +169,10 @@ static sn_status check_only_settings_differ(const sn_network *a, const sn_networ
 {
     for (const char *const *field = SN_NAMES("input", "mean", "std"); *field; field++)
         if (!sn_networks_agree(a, b, *field))
-            return sn_fail(
-                error, SN_CONFLICT, "wrong_state", *field,
-                "%s is fixed once the session is ready; only batch, optimizer and schedule may change",
-                *field);
+            return sn_fail(error, SN_CONFLICT, "wrong_state", *field,
+                           "%s is fixed once the session is ready; only batch, optimizer, schedule and "
+                           "precision may change",
+                           *field);
     return SN_OK;
 }
 

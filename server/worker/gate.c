@@ -118,8 +118,7 @@ static sn_status check_overrides(const sn_session *session, const json_t *fields
     return SN_OK;
 }
 
-/* A network may be sent back as it was read, so only a real change to the optimiser or schedule needs `tune`.
- */
+/* A network may be sent back as it was read, so only a real change to how it trains needs `tune`. */
 static sn_status check_retuning(const sn_session *session, const json_t *changes, sn_error *error)
 {
     const sn_network *current = &session->model->network;
@@ -132,6 +131,8 @@ static sn_status check_retuning(const sn_session *session, const json_t *changes
         status = require(&session->policy, TUNE, "optimizer", "changing the optimiser", error);
     if (status == SN_OK && !sn_networks_agree(&proposed, current, "schedule"))
         status = require(&session->policy, TUNE, "schedule", "changing the schedule", error);
+    if (status == SN_OK && !sn_networks_agree(&proposed, current, "precision"))
+        status = require(&session->policy, TUNE, "precision", "changing the precision", error);
     if (status == SN_OK)
         status = sn_notes_check_unchanged(proposed.json, current->json, error);
     sn_network_clear(&proposed);
@@ -388,7 +389,7 @@ static const allowance reply_fields[] = {
 
 static const allowance network_fields[] = {
     {"input", 0}, {"mean", 0}, {"std", 0}, {"batch", 0}, {"optimizer", 0}, {"schedule", 0},
-    {"classes", 0}, {"data", 0},
+    {"precision", 0}, {"classes", 0}, {"data", 0},
     {"seed", PLAIN_WEIGHTS}, /* it gives the initial weights */
     {NULL, 0},
 };

@@ -230,6 +230,20 @@ static json_t *write_seed(const void *place, const sn_member *member)
     return network->has_seed ? json_integer(network->seed) : json_null();
 }
 
+static sn_status read_precision(void *place, const json_t *object, const sn_member *member, sn_error *error)
+{
+    return sn_kind_enum.read(place, object, member, error);
+}
+
+/* f32 is left out, so that a daemon that lacks this field can open such a model. */
+static json_t *write_precision(const void *place, const sn_member *member)
+{
+    return *(const nn_dtype *)place == NN_F32 ? json_null() : sn_kind_enum.write(place, member);
+}
+
+static const char *const precision_names[] = {[NN_F32] = "f32", [NN_BF16] = "bf16", NULL};
+
+static const sn_member_kind kind_precision = {read_precision, write_precision};
 static const sn_member_kind kind_optimizer = {read_optimizer, write_optimizer};
 static const sn_member_kind kind_schedule = {read_schedule, write_schedule};
 static const sn_member_kind kind_shape = {read_shape, write_shape};
@@ -243,6 +257,7 @@ static const sn_member network_members[] = {
     {"seed", &kind_seed, .offset = 0},
     {"optimizer", &kind_optimizer, AT(settings), .choices = nn_optimizer_names},
     {"schedule", &kind_schedule, AT(settings.schedule), .choices = nn_schedule_names},
+    {"precision", &kind_precision, AT(settings.precision), .choices = precision_names},
     {0},
 };
 

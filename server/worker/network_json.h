@@ -1,4 +1,4 @@
-/* The network object (input, batch, seed, optimiser, schedule and notes) to and from its JSON. */
+/* The network object (input, batch, seed, optimiser, schedule, precision and notes) to and from its JSON. */
 #ifndef SN_WORKER_NETWORK_JSON_H
 #define SN_WORKER_NETWORK_JSON_H
 

@@ -1,4 +1,4 @@
-/* The inner loops of int8 and bf16 inference, built once per instruction set from the templates beside this
+/* The inner loops of int8 and bf16, built once per instruction set from the templates beside this
  * file.
  *
  * A quantised value is a byte q that stands for scale * (q - zero). Sums are exact, and the floating-point
@@ -23,7 +23,7 @@ static inline size_t nn_operands_per_word(nn_operands form)
 }
 
 /* `multiply` takes a product whose floats are such words, and writes sums of int32 or f32. It needs `a_rows`,
- * and a B whose rows are whole vectors. It ignores `c_rows`, `finish` and `ahead`. */
+ * and a B whose rows are whole vectors. Rows of C must not overlap. It ignores `finish` and `ahead`. */
 typedef struct {
     nn_operands form;
     size_t lanes, panel;
@@ -45,6 +45,9 @@ typedef struct {
     void (*quantize)(uint8_t *q, const float *x, size_t count, nn_quantization quantization);
     void (*bytes_to_operands)(void *operands, const uint8_t *q, size_t count, nn_operands form, int zero);
     void (*floats_to_bf16)(void *operands, const float *x, size_t count, nn_operands form);
+    /* A word of each `first[i]`, and in NN_BF16_PAIRS of `second[i]` too: 0 if that is NULL. */
+    void (*zip_to_bf16)(float *words, const float *first, const float *second, size_t count,
+                        nn_operands form);
     /* In place, from floats that are whole numbers. */
     void (*floats_to_sums)(void *values, size_t count);
     /* `addend` may be NULL. */

@@ -34,6 +34,11 @@ INLINE vu spread_word(const float *from)
     memcpy(&word, from, sizeof word);
     return (vu){0} + word;
 }
+
+INLINE float *row_of_c(const nn_product *p, size_t row)
+{
+    return p->c + (p->c_rows ? p->c_rows[row] : row * p->c_stride);
+}
 #endif
 
 /* `rows` and `vectors` are constants, and so is `last` if it is LANES. */
@@ -41,8 +46,7 @@ INLINE void OWN(tile)(const nn_product *p, size_t first, int rows, int vectors, 
 {
     vu sums[TILE_ROWS][TILE_VECTORS];
     const float *a[TILE_ROWS], *b = p->b;
-    float *const c = p->c + first * p->c_stride;
-    const size_t c_stride = p->c_stride, *column = p->a_columns, *end = column + p->k;
+    const size_t *column = p->a_columns, *end = column + p->k;
 
     NN_UNROLL
     for (int i = 0; i < rows; i++) {
@@ -50,7 +54,7 @@ INLINE void OWN(tile)(const nn_product *p, size_t first, int rows, int vectors, 
         NN_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i][j] = p->accumulate
-                             ? load_words(c + i * c_stride + j * LANES, j + 1 < vectors ? LANES : last)
+                             ? load_words(row_of_c(p, first + i) + j * LANES, j + 1 < vectors ? LANES : last)
                              : (vu){0};
     }
     for (; column < end; column++, b += vectors * LANES) {
@@ -69,9 +73,10 @@ INLINE void OWN(tile)(const nn_product *p, size_t first, int rows, int vectors, 
     }
     NN_UNROLL
     for (int i = 0; i < rows; i++) {
+        float *const c = row_of_c(p, first + i);
         NN_UNROLL
         for (int j = 0; j < vectors; j++)
-            store_words(c + i * c_stride + j * LANES, sums[i][j], j + 1 < vectors ? LANES : last);
+            store_words(c + j * LANES, sums[i][j], j + 1 < vectors ? LANES : last);
     }
 }
 

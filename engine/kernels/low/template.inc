@@ -72,6 +72,17 @@ static void floats_to_bf16(void *restrict operands, const float *restrict x, siz
         memcpy((uint32_t *)operands + i, &(uint32_t){bf16_of(x[i]) << 16}, sizeof(uint32_t));
 }
 
+static void zip_to_bf16(float *restrict words, const float *restrict first, const float *restrict second,
+                        size_t count, nn_operands form)
+{
+    if (form == NN_FLOATS)
+        floats_to_bf16(words, first, count, form);
+    else
+        for (size_t i = 0; i < count; i++)
+            memcpy(words + i, &(uint32_t){bf16_of(first[i]) | (second ? bf16_of(second[i]) << 16 : 0)},
+                   sizeof *words);
+}
+
 static void floats_to_sums(void *values, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -184,6 +195,7 @@ const nn_low_kernels KERNELS = {
     .quantize = quantize,
     .bytes_to_operands = bytes_to_operands,
     .floats_to_bf16 = floats_to_bf16,
+    .zip_to_bf16 = zip_to_bf16,
     .floats_to_sums = floats_to_sums,
     .requantize = requantize,
     .maxpool = maxpool,

@@ -62,16 +62,23 @@ static void stage_input(const nn_step *step, float *words, size_t first, size_t 
         spread(to, pixels, bytes, padded);
 }
 
-nn_step nn_step_on_words(const nn_step *step, nn_operands form)
+nn_step nn_step_as_conv(const nn_step *step)
 {
     nn_step view = *step;
-    nn_precision *p = &view.precision;
-    const size_t per_word = nn_operands_per_word(form);
 
     if (step->node.op == &nn_op_low_dense) {
         view.node.in = (nn_shape){(int)nn_shape_size(step->node.in), 1, 1, true};
         view.node.window = (nn_window){.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
     }
+    return view;
+}
+
+nn_step nn_step_on_words(const nn_step *step, nn_operands form)
+{
+    nn_step view = nn_step_as_conv(step);
+    nn_precision *p = &view.precision;
+    const size_t per_word = nn_operands_per_word(form);
+
     p->form = form;
     p->channels = (size_t)view.node.in.c;
     view.node.in.c = (int)nn_divide_up(p->channels, per_word);
@@ -89,6 +96,14 @@ nn_filter nn_filter_of(const nn_param *weight, size_t output)
 
     return (nn_filter){weight->values + (output - in_panel) * count + in_panel,
                        nn_min(p->panel, p->outputs - (column - in_panel)), count};
+}
+
+size_t nn_filters_abreast(const nn_param *weight, size_t output, size_t panel)
+{
+    const nn_packing *p = &weight->packing;
+    const size_t column = output % p->outputs;
+
+    return nn_min(p->outputs - column, nn_min(p->panel - column % p->panel, panel - column % panel));
 }
 
 double nn_filter_peak(nn_filter filter)

@@ -5,8 +5,10 @@
 
 #include "engine/ops/patches.h"
 
+/* A dense layer becomes a 1x1 convolution of one pixel. */
+nn_step nn_step_as_conv(const nn_step *step);
 /* The step as patches.h should see it: each pixel of its input is a number of words that hold operands of
- * this form. A dense layer becomes a 1x1 convolution of one pixel. */
+ * this form. */
 nn_step nn_step_on_words(const nn_step *step, nn_operands form);
 
 /* One output's weights, `stride` apart, with a row for each tap and input. */
@@ -16,6 +18,9 @@ typedef struct {
 } nn_filter;
 
 nn_filter nn_filter_of(const nn_param *weight, size_t output);
+/* How many outputs, from that one on, have their weights side by side and share a panel of `panel` columns.
+ */
+size_t nn_filters_abreast(const nn_param *weight, size_t output, size_t panel);
 /* Its largest magnitude, which becomes 127. */
 double nn_filter_peak(nn_filter filter);
 int nn_filter_quantized(nn_filter filter, size_t row, double peak);

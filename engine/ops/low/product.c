@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "engine/ops/conv_shared.h"
+#include "engine/ops/low/backward.h"
 #include "engine/ops/low/operands.h"
 #include "engine/ops/low/requantize.h"
 
@@ -68,7 +69,9 @@ static nn_needs product_needs(const nn_step *step)
     const nn_step view = nn_step_on_words(step, l.multiplier->form);
 
     carve_workspace(&view, &l, &part);
-    return (nn_needs){.cache = cache.used, .part = part.used};
+    const nn_needs backward = step->runs_backward ? nn_bf16_backward_needs(step) : (nn_needs){0};
+    return (nn_needs){
+        .cache = cache.used, .backward = backward.backward, .part = nn_max(part.used, backward.part)};
 }
 
 /* ---- The weights ---- */
@@ -84,13 +87,8 @@ static float *panel_at(const layout *l, size_t group, size_t column)
 }
 
 /* Writes one weight as an operand, and returns its integer. */
-static int put_weight(const nn_step *step, nn_operands form, char *to, nn_filter filter, size_t row,
-                      double peak)
+static int put_weight(nn_operands form, char *to, nn_filter filter, size_t row, double peak)
 {
-    if (!is_int8(step)) {
-        step->precision.kernels->floats_to_bf16(to, filter.values + row * filter.stride, 1, form);
-        return 0;
-    }
     const int q = nn_filter_quantized(filter, row, peak);
     if (form == NN_SHORT_PAIRS)
         memcpy(to, &(int16_t){(int16_t)q}, sizeof(int16_t));
@@ -112,16 +110,44 @@ static void pack_filter(const nn_step *step, const layout *l, size_t output)
     for (size_t tap = 0; tap < l->taps; tap++) {
         for (size_t i = 0; i < l->inputs; i++) {
             char *word = (char *)(words + (tap * l->words + i / per_word) * width);
-            sum += put_weight(step, form, word + i % per_word * sizeof *words / per_word, filter,
+            sum += put_weight(form, word + i % per_word * sizeof *words / per_word, filter,
                               tap * l->inputs + i, peak);
         }
     }
-    if (is_int8(step)) {
-        const int zero = step->precision.in[0].zero;
-        l->requantizer.gain[output] = peak / 127;
-        l->requantizer.offset[output] = sum * (form == NN_SHORT_PAIRS    ? 0
-                                               : form == NN_SIGNED_QUADS ? 128 - zero
-                                                                         : -zero);
+    const int zero = step->precision.in[0].zero;
+    l->requantizer.gain[output] = peak / 127;
+    l->requantizer.offset[output] = sum * (form == NN_SHORT_PAIRS    ? 0
+                                           : form == NN_SIGNED_QUADS ? 128 - zero
+                                                                     : -zero);
+}
+
+/* Rounds `count` filters that lie abreast, a row of words at a time. */
+static void pack_bf16_filters(const nn_step *step, const layout *l, size_t output, size_t count)
+{
+    const nn_operands form = l->multiplier->form;
+    const nn_filter filter = nn_filter_of(step->weight, output);
+    const size_t column = output % l->outputs, in_panel = column % l->multiplier->panel;
+    const size_t width = panel_width(l, column - in_panel), per_word = nn_operands_per_word(form);
+    float *words = panel_at(l, output / l->outputs, column - in_panel) + in_panel;
+
+    for (size_t tap = 0; tap < l->taps; tap++) {
+        for (size_t i = 0; i < l->inputs; i += per_word, words += width) {
+            const float *row = filter.values + (tap * l->inputs + i) * filter.stride;
+            step->precision.kernels->zip_to_bf16(words, row, i + 1 < l->inputs ? row + filter.stride : NULL,
+                                                 count, form);
+        }
+    }
+}
+
+static void pack_bf16_share(const nn_part *part)
+{
+    const layout l = layout_of(part->step);
+    const nn_range outputs = nn_part_share(part, l.groups * l.outputs);
+
+    for (size_t output = outputs.first, count; output < outputs.end; output += count) {
+        count =
+            nn_min(outputs.end - output, nn_filters_abreast(part->step->weight, output, l.multiplier->panel));
+        pack_bf16_filters(part->step, &l, output, count);
     }
 }
 
@@ -138,8 +164,12 @@ static void product_prepare(nn_step *step, const nn_pass *pass)
 {
     if (step->cached_version != pass->weights_version) {
         const layout l = layout_of(step);
-        memset(l.panels, 0, l.groups * l.padded_outputs * l.depth * sizeof *l.panels);
-        nn_run_spread(step, pass, l.groups * l.outputs, 32 * l.depth, pack_share);
+        if (step->cached_version == 0) /* the padding, which no packing touches */
+            memset(l.panels, 0, l.groups * l.padded_outputs * l.depth * sizeof *l.panels);
+        if (is_int8(step))
+            nn_run_spread(step, pass, l.groups * l.outputs, 32 * l.depth, pack_share);
+        else
+            nn_run_spread(step, pass, l.groups * l.outputs, 4 * l.depth, pack_bf16_share);
     }
     if (is_int8(step))
         nn_requantizer_prepare(step);
@@ -196,11 +226,7 @@ static void forward_lines(const nn_part *part)
     nn_carver carver = nn_part_scratch(part->pass, part->index);
     workspace w = carve_workspace(&view, &l, &carver);
 
-    for (size_t tap = 0; tap < l.taps; tap++) {
-        const size_t offset = nn_tap_offset(&w.patches, tap);
-        for (size_t word = 0; word < l.words; word++)
-            w.word_offsets[tap * l.words + word] = offset + word;
-    }
+    nn_patch_offsets(&w.patches, w.word_offsets, l.words);
     while (nn_next_chunk(&w.patches, share))
         multiply_chunk(part, &l, &w);
 }
@@ -212,11 +238,15 @@ static void product_forward(const nn_step *step, nn_pass *pass)
 
 const nn_op nn_op_low_conv = {.name = "conv",
                               .has_tail = true,
+                              .backward_reads_input = true,
                               .needs = product_needs,
                               .prepare = product_prepare,
-                              .forward = product_forward};
+                              .forward = product_forward,
+                              .backward = nn_bf16_backward};
 const nn_op nn_op_low_dense = {.name = "dense",
                                .has_tail = true,
+                               .backward_reads_input = true,
                                .needs = product_needs,
                                .prepare = product_prepare,
-                               .forward = product_forward};
+                               .forward = product_forward,
+                               .backward = nn_bf16_backward};
