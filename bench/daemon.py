@@ -83,7 +83,7 @@ class Session:
         self._rows = random_rows(job)
         created = self._connection.post("/v1/sessions", json.dumps(job.spec()).encode(), "application/json")
         self.id: str = json.loads(created)["id"]
-        if job.dtype != "f32":
+        if not job.train and job.dtype != "f32":
             self._quantize(job)
         self._route = f"/v1/sessions/{self.id}/{'step' if job.train else 'predict'}"
 

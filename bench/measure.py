@@ -61,11 +61,13 @@ class Job:
     threads: int = CORES
     rows: int | None = None
     dp: bool = False
-    dtype: str = "f32"  # of inference
+    dtype: str = "f32"  # of inference, or the precision of training
 
     def spec(self) -> Json:
         spec: Json = json.loads(workload_path(self.workload).read_text())
         spec["network"]["batch"] = max(spec["network"]["batch"], self.rows or 0)
+        if self.train and self.dtype != "f32":
+            spec["network"]["precision"] = self.dtype
         if self.dp:
             spec["network"]["optimizer"]["dp"] = {"clip": 1, "noise": 1}
         return spec

@@ -14,6 +14,8 @@ $(BUILD)/tests/$(1)/test_%: $(BUILD)/obj/tests/$(1)/test_%.o $(BUILD)/internal/l
 endef
 
 $(eval $(call test_folder,engine,$(ENGINE),))
+# It emulates vectors that are wider than the build's, and no other file sees them.
+$(BUILD)/obj/tests/engine/test_mixed_precision.o: FILE_CFLAGS = -Wno-psabi
 $(eval $(call test_folder,proto,$(PROTO),$(PROTO_LIBS)))
 
 SESSION_SOURCES = $(filter-out %/main.c,$(call sources,server/worker))

@@ -8,7 +8,7 @@
 #include "bench/native/subject.h"
 
 static const char usage[] =
-    "usage: nodes NETWORK.json [--mode train|infer|bf16|int8] [--rows N] [--threads N]\n"
+    "usage: nodes NETWORK.json [--mode train|train-bf16|infer|bf16|int8] [--rows N] [--threads N]\n"
     "       [--backend NAME] [--seconds S] [--input-gradients] [--json]";
 
 typedef struct {
@@ -28,8 +28,12 @@ typedef struct {
 
 static void read_mode(bench_setup *setup, const char *mode)
 {
-    setup->train = strcmp(mode, "train") == 0;
-    setup->dtype = strcmp(mode, "int8") == 0 ? NN_INT8 : strcmp(mode, "bf16") == 0 ? NN_BF16 : NN_F32;
+    const bool is_mixed = strcmp(mode, "train-bf16") == 0;
+
+    setup->train = is_mixed || strcmp(mode, "train") == 0;
+    setup->dtype = strcmp(mode, "int8") == 0               ? NN_INT8
+                   : is_mixed || strcmp(mode, "bf16") == 0 ? NN_BF16
+                                                           : NN_F32;
     if (!setup->train && setup->dtype == NN_F32 && strcmp(mode, "infer") != 0)
         errx(2, "%s", usage);
 }

@@ -26,6 +26,8 @@ static sn_model *read_model(const bench_setup *setup, nn_runtime *runtime)
     json_object_del(network, "schedule"); /* it costs no time, and may leave its length to `sealnet train` */
     if (setup->rows > json_integer_value(json_object_get(network, "batch")))
         json_object_set_new(network, "batch", json_integer(setup->rows));
+    if (setup->train && setup->dtype != NN_F32)
+        json_object_set_new(network, "precision", json_string(nn_dtype_names[setup->dtype]));
     if (sn_model_build(&model, network, json_object_get(file, "layers"), NULL, &host, &error) != SN_OK)
         errx(1, "%s: %s: %s", setup->path, error.field, error.message);
     json_decref(file);
@@ -77,7 +79,8 @@ void bench_subject_open(bench_subject *out, const bench_setup *setup)
     if (setup->train)
         make_targets(out);
     bench_require(nn_batch_check(out->model->engine, &out->batch, &error), &error);
-    quantize(out, setup->dtype);
+    if (!setup->train)
+        quantize(out, setup->dtype);
 }
 
 void bench_subject_close(bench_subject *subject)

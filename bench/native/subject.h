@@ -9,7 +9,7 @@ typedef struct {
     const char *backend; /* NULL is the fastest */
     int threads;
     int rows;       /* 0 is the network's batch */
-    nn_dtype dtype; /* of inference; int8 is calibrated on the batch itself */
+    nn_dtype dtype; /* of the mode; int8 is calibrated on the batch itself */
     bool train, input_gradients;
 } bench_setup;
 

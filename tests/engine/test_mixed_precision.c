@@ -7,8 +7,6 @@
 
 /* ---- The stand-in: the real template, tile and layout around a plain dot product ---- */
 
-#pragma GCC diagnostic ignored "-Wpsabi" /* these vectors are wider than the build's, and stay in this file  \
-                                          */
 #define LANES 16
 #define TILE_VECTORS 4
 #include "engine/kernels/low/words.h"
