@@ -97,7 +97,7 @@ static int put_weight(nn_operands form, char *to, nn_filter filter, size_t row, 
     return q;
 }
 
-static void pack_filter(const nn_step *step, const layout *l, size_t output)
+static void pack_int8_filter(const nn_step *step, const layout *l, size_t output)
 {
     const nn_operands form = l->multiplier->form;
     const nn_filter filter = nn_filter_of(step->weight, output);
@@ -139,25 +139,21 @@ static void pack_bf16_filters(const nn_step *step, const layout *l, size_t outpu
     }
 }
 
-static void pack_bf16_share(const nn_part *part)
-{
-    const layout l = layout_of(part->step);
-    const nn_range outputs = nn_part_share(part, l.groups * l.outputs);
-
-    for (size_t output = outputs.first, count; output < outputs.end; output += count) {
-        count =
-            nn_min(outputs.end - output, nn_filters_abreast(part->step->weight, output, l.multiplier->panel));
-        pack_bf16_filters(part->step, &l, output, count);
-    }
-}
-
 static void pack_share(const nn_part *part)
 {
-    const layout l = layout_of(part->step);
+    const nn_step *step = part->step;
+    const layout l = layout_of(step);
     const nn_range outputs = nn_part_share(part, l.groups * l.outputs);
 
-    for (size_t output = outputs.first; output < outputs.end; output++)
-        pack_filter(part->step, &l, output);
+    for (size_t output = outputs.first; output < outputs.end;) {
+        if (is_int8(step)) {
+            pack_int8_filter(step, &l, output++);
+        } else {
+            const size_t abreast = nn_filters_abreast(step->weight, output, l.multiplier->panel);
+            pack_bf16_filters(step, &l, output, nn_min(abreast, outputs.end - output));
+            output += abreast;
+        }
+    }
 }
 
 static void product_prepare(nn_step *step, const nn_pass *pass)
@@ -166,10 +162,7 @@ static void product_prepare(nn_step *step, const nn_pass *pass)
         const layout l = layout_of(step);
         if (step->cached_version == 0) /* the padding, which no packing touches */
             memset(l.panels, 0, l.groups * l.padded_outputs * l.depth * sizeof *l.panels);
-        if (is_int8(step))
-            nn_run_spread(step, pass, l.groups * l.outputs, 32 * l.depth, pack_share);
-        else
-            nn_run_spread(step, pass, l.groups * l.outputs, 4 * l.depth, pack_bf16_share);
+        nn_run_spread(step, pass, l.groups * l.outputs, (is_int8(step) ? 32 : 4) * l.depth, pack_share);
     }
     if (is_int8(step))
         nn_requantizer_prepare(step);
