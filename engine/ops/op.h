@@ -125,8 +125,8 @@ extern const nn_op nn_op_input, nn_op_output, nn_op_loss, nn_op_conv, nn_op_wino
     nn_op_dense, nn_op_pointwise, nn_op_maxpool, nn_op_avgpool, nn_op_dropout, nn_op_softmax, nn_op_fold,
     nn_op_groupnorm, nn_op_concat, nn_op_arithmetic, nn_op_crop, nn_op_resample, nn_op_sign;
 /* Forms in low precision, which plan/precision.c chooses. Only bf16 has a backward pass. */
-extern const nn_op nn_op_low_conv, nn_op_low_dense, nn_op_int8_depthwise, nn_op_int8_maxpool,
-    nn_op_int8_avgpool, nn_op_int8_pointwise;
+extern const nn_op nn_op_low_conv, nn_op_low_dense, nn_op_int8_winograd, nn_op_int8_depthwise,
+    nn_op_int8_maxpool, nn_op_int8_avgpool, nn_op_int8_pointwise;
 
 static inline size_t nn_value_bytes(bool is_quantized)
 {

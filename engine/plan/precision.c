@@ -6,7 +6,9 @@ enum {
     LARGEST_PRODUCT = 255 * 127,
     MOST_TERMS = INT32_MAX / LARGEST_PRODUCT,      /* in a sum that cannot overflow */
     MOST_EXACT_TAPS = (1 << 24) / LARGEST_PRODUCT, /* the same in a float */
-    WIDEST_WORD = 4, /* a group's channels must start a word on every back end */
+    WIDEST_WORD = 4,                             /* a group's channels must start a word on every back end */
+    LEAST_WINOGRAD_INPUTS = 16,                  /* or the transforms cost more than they save */
+    MOST_WINOGRAD_INPUTS = MOST_TERMS / (4 * 9), /* its sums are four times as large */
 };
 
 static bool has_span(const nn_plan_goal *goal, const nn_step *step)
@@ -80,6 +82,18 @@ static bool release_strays(nn_plan *plan)
     return changed;
 }
 
+static bool suits_int8_winograd(const nn_step *step)
+{
+    const nn_node *node = &step->node;
+
+    for (int axis = 0; axis < 2; axis++)
+        if (node->window.size[axis] != 3 || node->window.stride[axis] != 1 ||
+            node->window.dilation[axis] != 1)
+            return false;
+    return step->precision.kernels->int8->form == NN_SHORT_PAIRS && node->groups == 1 && node->out.h > 1 &&
+           node->out.w > 1 && node->in.c >= LEAST_WINOGRAD_INPUTS && node->in.c <= MOST_WINOGRAD_INPUTS;
+}
+
 static void settle_int8_step(const nn_plan *plan, nn_step *step, const nn_plan_goal *goal)
 {
     nn_precision *p = &step->precision;
@@ -99,6 +113,8 @@ static void settle_int8_step(const nn_plan *plan, nn_step *step, const nn_plan_g
         step->node.window = (nn_window){.size = {1, 1}, .stride = {1, 1}};
     p->kernels = nn_runtime_low_kernels(goal->runtime);
     step->node.op = int8_form(step);
+    if (step->node.op == &nn_op_low_conv && suits_int8_winograd(step))
+        step->node.op = &nn_op_int8_winograd;
 }
 
 static void choose_int8(nn_plan *plan, const nn_plan_goal *goal)

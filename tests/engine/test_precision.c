@@ -255,10 +255,31 @@ static void int8_depthwise_groups_and_pools_equal_it_too(void **state)
                  false); /* streams */
 }
 
+/* Odd and even sides, uneven padding or none, part vectors, and chunks that span images. */
+static void int8_winograd_equals_it_too(void **state)
+{
+    static const int channels[] = {16, 17, 24, 35};
+    test_rng rng = {5};
+
+    (void)state;
+    for (int trial = 0; trial < 12; trial++) {
+        nn_layer layers[2];
+        for (int i = 0; i < 2; i++) {
+            layers[i] = padded(conv(RNG_PICK(&rng, channels), 3), 0);
+            for (int side = 0; side < 4 && trial % 3; side++)
+                layers[i].window.padding[side] = rng_int(&rng, 0, 2);
+        }
+        const nn_shape input = image(RNG_PICK(&rng, channels), rng_int(&rng, 6, 13), rng_int(&rng, 6, 13));
+        assert_exact(SPEC(input, rng_int(&rng, 2, 4), layers[0], layers[1], dense(5)), trial >= 10);
+    }
+}
+
 static void the_largest_sums_neither_saturate_nor_wrap(void **state)
 {
     (void)state;
     assert_exact(SPEC(flat(66311), 3, dense(2)), true);
+    for (int inputs = 1841; inputs <= 1842; inputs++) /* the last that Winograd's form holds, and the next */
+        assert_exact(SPEC(image(inputs, 3, 3), 3, conv(2, 3), dense(2)), true);
     assert_exact(SPEC(image(64, 4, 4), 3, conv(18, 3), grouped(conv(18, 3), 18), dense(2)), true);
 }
 
@@ -413,6 +434,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(int8_products_equal_the_integer_reference),
         cmocka_unit_test(int8_depthwise_groups_and_pools_equal_it_too),
+        cmocka_unit_test(int8_winograd_equals_it_too),
         cmocka_unit_test(the_largest_sums_neither_saturate_nor_wrap),
         cmocka_unit_test(shortcuts_and_norms_stay_near_f32_on_every_back_end),
         cmocka_unit_test(bf16_is_f32_on_rounded_inputs_and_weights),

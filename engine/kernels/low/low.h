@@ -39,6 +39,12 @@ typedef struct {
     bool adds_bytes, writes_bytes; /* or else floats */
 } nn_requantization;
 
+/* Winograd's 16 matrices, `stride` words apart, each with a row of `words` for every tile. */
+typedef struct {
+    float *values;
+    size_t stride, words;
+} nn_planes;
+
 typedef struct {
     const nn_multiplier *int8, *bf16;
 
@@ -53,6 +59,12 @@ typedef struct {
     /* `addend` may be NULL. */
     void (*requantize)(const nn_requantization *r, void *y, const int32_t *sums, const void *addend,
                        size_t count);
+
+    /* From 4x4 tiles of NN_SHORT_PAIRS, in an image whose rows are `row` words apart. */
+    void (*tiles_to_planes)(nn_planes planes, const float *image, const size_t *offsets, size_t tiles,
+                            size_t row);
+    /* From one line of tiles to two rows of `width` pixels. */
+    void (*planes_to_sums)(int32_t *sums, nn_planes planes, size_t width);
 
     void (*maxpool)(const nn_pool_line *line, uint8_t *y, const uint8_t *image);
     /* Each window's sum of q - zero. */

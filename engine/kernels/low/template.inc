@@ -16,6 +16,8 @@
 #define DOT dot_floats
 #include "engine/kernels/low/product.inc"
 
+#include "engine/kernels/low/winograd.inc"
+
 /* ---- Conversions ---- */
 
 INLINE uint32_t bits_of(float value)
@@ -198,6 +200,8 @@ const nn_low_kernels KERNELS = {
     .zip_to_bf16 = zip_to_bf16,
     .floats_to_sums = floats_to_sums,
     .requantize = requantize,
+    .tiles_to_planes = tiles_to_planes,
+    .planes_to_sums = planes_to_sums,
     .maxpool = maxpool,
     .sum_windows = sum_windows,
 };
