@@ -37,7 +37,11 @@ static void convert(const nn_step *step, char *to, size_t first, size_t count)
 static inline void spread(char *pixels, size_t count, size_t bytes, size_t padded)
 {
     for (size_t i = count; i-- > 0;) {
-        memmove(pixels + i * padded, pixels + i * bytes, bytes);
+        char held[2 * WORD_BYTES]; /* gcc inlines no memmove of 3 or 6 bytes */
+        if (bytes <= sizeof held)
+            memcpy(pixels + i * padded, memcpy(held, pixels + i * bytes, bytes), bytes);
+        else
+            memmove(pixels + i * padded, pixels + i * bytes, bytes);
         memset(pixels + i * padded + bytes, 0, padded - bytes);
     }
 }
