@@ -6,9 +6,9 @@ enum {
     LARGEST_PRODUCT = 255 * 127,
     MOST_TERMS = INT32_MAX / LARGEST_PRODUCT,      /* in a sum that cannot overflow */
     MOST_EXACT_TAPS = (1 << 24) / LARGEST_PRODUCT, /* the same in a float */
-    WIDEST_WORD = 4,                             /* a group's channels must start a word on every back end */
-    LEAST_WINOGRAD_INPUTS = 16,                  /* or the transforms cost more than they save */
-    MOST_WINOGRAD_INPUTS = MOST_TERMS / (4 * 9), /* its sums are four times as large */
+    WIDEST_WORD = 4,                      /* a group's channels must start a word on every back end */
+    LEAST_WINOGRAD_INPUTS = 16,           /* or the transforms cost more than they save */
+    MOST_WINOGRAD_TERMS = MOST_TERMS / 4, /* its sums are four times as large */
 };
 
 static bool has_span(const nn_plan_goal *goal, const nn_step *step)
@@ -85,13 +85,15 @@ static bool release_strays(nn_plan *plan)
 static bool suits_int8_winograd(const nn_step *step)
 {
     const nn_node *node = &step->node;
+    const int side = node->window.size[0];
 
     for (int axis = 0; axis < 2; axis++)
-        if (node->window.size[axis] != 3 || node->window.stride[axis] != 1 ||
+        if (node->window.size[axis] != side || node->window.stride[axis] != 1 ||
             node->window.dilation[axis] != 1)
             return false;
     return step->precision.kernels->int8->form == NN_SHORT_PAIRS && node->groups == 1 && node->out.h > 1 &&
-           node->out.w > 1 && node->in.c >= LEAST_WINOGRAD_INPUTS && node->in.c <= MOST_WINOGRAD_INPUTS;
+           node->out.w > 1 && node->in.c >= LEAST_WINOGRAD_INPUTS && (side == 3 || side == 5) &&
+           node->in.c <= MOST_WINOGRAD_TERMS / (side * side);
 }
 
 static void settle_int8_step(const nn_plan *plan, nn_step *step, const nn_plan_goal *goal)

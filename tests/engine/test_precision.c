@@ -265,11 +265,11 @@ static void int8_winograd_equals_it_too(void **state)
     for (int trial = 0; trial < 12; trial++) {
         nn_layer layers[2];
         for (int i = 0; i < 2; i++) {
-            layers[i] = padded(conv(RNG_PICK(&rng, channels), 3), 0);
+            layers[i] = padded(conv(RNG_PICK(&rng, channels), trial % 2 == i ? 5 : 3), 0);
             for (int side = 0; side < 4 && trial % 3; side++)
                 layers[i].window.padding[side] = rng_int(&rng, 0, 2);
         }
-        const nn_shape input = image(RNG_PICK(&rng, channels), rng_int(&rng, 6, 13), rng_int(&rng, 6, 13));
+        const nn_shape input = image(RNG_PICK(&rng, channels), rng_int(&rng, 8, 13), rng_int(&rng, 8, 13));
         assert_exact(SPEC(input, rng_int(&rng, 2, 4), layers[0], layers[1], dense(5)), trial >= 10);
     }
 }
@@ -280,6 +280,8 @@ static void the_largest_sums_neither_saturate_nor_wrap(void **state)
     assert_exact(SPEC(flat(66311), 3, dense(2)), true);
     for (int inputs = 1841; inputs <= 1842; inputs++) /* the last that Winograd's form holds, and the next */
         assert_exact(SPEC(image(inputs, 3, 3), 3, conv(2, 3), dense(2)), true);
+    for (int inputs = 663; inputs <= 664; inputs++)
+        assert_exact(SPEC(image(inputs, 5, 5), 3, conv(2, 5), dense(2)), true);
     assert_exact(SPEC(image(64, 4, 4), 3, conv(18, 3), grouped(conv(18, 3), 18), dense(2)), true);
 }
 
