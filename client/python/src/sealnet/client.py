@@ -86,11 +86,16 @@ class Client:
         *,
         policy: Policy | None = None,
         signers: Sequence[str] | None = None,
+        accepts: Mapping[str, Any] | None = None,
         cfg: str | None = None,
         range: Sequence[int] | None = None,
     ) -> Session:
-        """A new session, from a network and layers or from the text of a darknet cfg."""
-        fields = given(network=network, layers=layers, policy=policy, signers=signers, cfg=cfg, range=range)
+        """A new session, from a network and layers or from the text of a darknet cfg.
+
+        `accepts` has a federation's site refuse any model but one for the aggregator and recipients it names.
+        """
+        fields = given(network=network, layers=layers, cfg=cfg, range=range)
+        fields |= given(policy=policy, signers=signers, accepts=accepts)
         reply = self.call("POST", "/v1/sessions", fields)
         return Session(self._transport, reply["id"], reply)
 
@@ -100,9 +105,10 @@ class Client:
         *,
         policy: Policy | None = None,
         signers: Sequence[str] | None = None,
+        accepts: Mapping[str, Any] | None = None,
     ) -> Session:
         """A new session that holds the model, sealed or plain. A failure leaves no session behind."""
-        session = self.create(policy=policy, signers=signers)
+        session = self.create(policy=policy, signers=signers, accepts=accepts)
         try:
             session.warnings = session.load_model(model).get("warnings", [])
         except BaseException:

@@ -64,8 +64,8 @@ class Session:
     def _read(self, route: str) -> Fields:
         return self._transport.send(Request("GET", self._path + route, accept=_codec.SAFETENSORS)).fields()
 
-    def _upload(self, route: str, source: bytes | FilePath, media_type: str) -> Fields:
-        request = Request("PUT", self._path + route, _codec.read_bytes(source), media_type)
+    def _upload(self, route: str, source: bytes | FilePath, media_type: str, method: str = "PUT") -> Fields:
+        request = Request(method, self._path + route, _codec.read_bytes(source), media_type)
         return self._transport.send(request).fields()
 
     def _download(self, route: str, path: FilePath | None, media_type: str) -> bytes:
@@ -226,6 +226,26 @@ class Session:
         except Refused as error:
             self._has_unsaved_job = had_job or error.may_have_run or error.status >= 500
             raise
+
+    # ---- Federation ----
+
+    def contribution(self, path: FilePath | None = None) -> bytes:
+        """This site's result for the round, sealed to the aggregator. It also goes to `path` if given."""
+        data = self._download("/contribution", path, "*/*")
+        self._has_unsaved_job = False
+        return data
+
+    def add_contribution(self, contribution: bytes | FilePath) -> int:
+        """Gives the number of sites held. A lost reply raises TransportError, and the file is safe to send
+        again: if the site is counted by then, that raises Conflict with the code "already_contributed".
+        """
+        return int(self._upload("/contributions", contribution, _codec.BYTES, "POST")["sites"])
+
+    def average(self) -> int:
+        """Makes the mean of the contributions the model, and gives its round. A lost reply raises
+        TransportError, since a repeat would meet the next round: `describe` tells which round it is.
+        """
+        return int(self._call("POST", "/average")["round"])
 
     # ---- Scoped tokens ----
 
