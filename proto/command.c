@@ -155,6 +155,13 @@ static const sn_command_info commands[SN_CMD_COUNT] = {
         .summary = "Work out the epsilon that a run spends, or the noise that it needs"},
     [SN_CMD_QUANTIZE] = {"quantize", "POST", S "/quantize", HOLDERS, 0, SN_BY_WORKER, ROWS(inputs),
         .audited = true, .summary = "Run inference in int8, bf16 or f32"},
+    [SN_CMD_CONTRIBUTION] = {"contribution", "GET", S "/contribution", HOLDERS, SN_NEEDS_TRAIN, SN_BY_KEEPER,
+        CONTROL, .reply = SN_BODY_FILE, .audited = true,
+        .summary = "Seal this round's result to the federation's aggregator"},
+    [SN_CMD_CONTRIBUTION_ADD] = {"contribution_add", "POST", S "/contributions", OWNERS, SN_NEEDS_TRAIN,
+        SN_BY_KEEPER, MODEL(SN_BODY_FILE), .audited = true, .summary = "Add a site's contribution to the round"},
+    [SN_CMD_AVERAGE] = {"average", "POST", S "/average", HOLDERS, SN_NEEDS_TRAIN, SN_BY_KEEPER, CONTROL,
+        .audited = true, .summary = "End the round: the contributions' mean becomes the model"},
 };
 /* clang-format on */
 

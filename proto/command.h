@@ -71,6 +71,9 @@ typedef enum {
     SN_CMD_JOB_CANCEL,
     SN_CMD_PRIVACY,
     SN_CMD_QUANTIZE,
+    SN_CMD_CONTRIBUTION,
+    SN_CMD_CONTRIBUTION_ADD,
+    SN_CMD_AVERAGE,
     SN_CMD_COUNT
 } sn_command;
 
