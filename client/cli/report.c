@@ -39,17 +39,21 @@ static size_t decode_character(uint32_t *code, const unsigned char *at)
     return length;
 }
 
+const char *put_character(FILE *out, const char *text)
+{
+    uint32_t code;
+    size_t length = decode_character(&code, (const unsigned char *)text);
+    if (!length || acts_on_terminal(code))
+        putc('?', out);
+    else
+        fwrite(text, 1, length, out);
+    return text + (length ? length : 1);
+}
+
 void put_text(FILE *out, const char *text)
 {
-    for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        uint32_t code;
-        size_t length = decode_character(&code, at);
-        if (!length || acts_on_terminal(code))
-            putc('?', out);
-        else
-            fwrite(at, 1, length, out);
-        at += length ? length : 1;
-    }
+    while (*text)
+        text = put_character(out, text);
 }
 
 void report_status_line(const char *text)

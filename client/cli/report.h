@@ -8,6 +8,8 @@
 
 /* Prints someone else's text, with a question mark for whatever a terminal would act on. */
 void put_text(FILE *out, const char *text);
+/* The same for its first character alone. Gives the rest. */
+const char *put_character(FILE *out, const char *text);
 /* Prints "sealnet: " and the message on a line of its own, with control characters made harmless. */
 void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* `return fail(...)` from a function that returns whether it succeeded. */

@@ -187,6 +187,10 @@ static sealnet_status explain_miss(sealnet_client *client, CURLcode outcome, boo
             client, SEALNET_TRANSPORT, "untrusted_daemon", NULL,
             "cannot trust %s (%s); check SEALNET_PIN or SEALNET_CA against the daemon's own", endpoint->url,
             detail);
+    if (outcome == CURLE_SSL_CONNECT_ERROR)
+        return sn_client_fail(client, SEALNET_TRANSPORT, code, NULL,
+                              "%s does not answer in TLS 1.3; if it serves plain HTTP, use http://",
+                              endpoint->url);
     if (outcome == CURLE_OPERATION_TIMEDOUT)
         code = "timeout";
     else if (has_started)

@@ -23,6 +23,7 @@
 #include "server/keeper/variables.h"
 
 enum { EXIT_USAGE = 2, FRONT_RESTART_MS = 100 };
+static const char bad_option[] = "bad_option";
 
 typedef struct {
     int signals;
@@ -159,6 +160,17 @@ static sn_status resume_jobs(daemon_parts *self, sn_error *error)
     return sn_jobs_resume_all(&keeper->jobs, error);
 }
 
+/* Only a worker can judge a back end's name, so that one option is refused as late as this. */
+static sn_status open_workers(sn_keeper *keeper, sn_error *error)
+{
+    const sn_status status = sn_worker_kind_open(&keeper->sessions.workers, &keeper->options->worker, error);
+
+    if (status == SN_OK || strcmp(error->field, "backend") != 0)
+        return status;
+    snprintf(error->code, sizeof error->code, "%s", bad_option);
+    return blame_flag(status, "--backend", error);
+}
+
 static sn_status start(daemon_parts *self, const sn_options *options, sn_error *error)
 {
     sn_keeper *keeper = &self->keeper;
@@ -168,7 +180,7 @@ static sn_status start(daemon_parts *self, const sn_options *options, sn_error *
     if ((status = prepare_process(self, error)) != SN_OK ||
         (status = check_sandbox(keeper, error)) != SN_OK ||
         (status = sn_program_find(&self->front_program, "sealnet-front", error)) != SN_OK ||
-        (status = sn_worker_kind_open(&keeper->sessions.workers, &options->worker, error)) != SN_OK ||
+        (status = open_workers(keeper, error)) != SN_OK ||
         (status = open_state(self, options, error)) != SN_OK ||
         (status = open_listener(self, options, error)) != SN_OK ||
         (status = sn_region_new_window(&keeper->board, sizeof(sn_board), error)) != SN_OK ||
@@ -341,7 +353,9 @@ static int run_daemon(const sn_options *options)
         sn_options_blame_variable(options, &error);
         log_error(&error);
     }
-    return stop(&self) && status == SN_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (stop(&self) && status == SN_OK)
+        return EXIT_SUCCESS;
+    return status != SN_OK && strcmp(error.code, bad_option) == 0 ? EXIT_USAGE : EXIT_FAILURE;
 }
 
 static int run_copy(const sn_options *options)

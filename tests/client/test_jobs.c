@@ -44,6 +44,9 @@ static void the_walk_through_learns_and_states_its_privacy(void **state)
         "--epsilon 1.9 --out refused",
         "nothing was charged");
     run(SHOW_DATASET "'.spent > 1.49 and .spent <= 1.5'");
+    result = run("SEALNET_TOKEN=$(jq -r .token analyst.json) sealnet privacy --dataset $(cat id) --batch 200 "
+                 "--epsilon 2.5 --json | jq -e '.readers[0] | .epsilon == 2 and .spent > 1.49'");
+    assert_contains(result->err, "would pass the cap of 2 on the reader ");
 }
 
 static void a_plan_is_what_the_job_is_charged(void **state)

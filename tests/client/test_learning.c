@@ -42,6 +42,16 @@ static void names_and_scaling_travel_in_the_model(void **state)
     assert_nothing_left_behind();
 }
 
+/* U+009B starts a control sequence, and U+202E turns text round. */
+static void no_name_acts_on_a_terminal(void **state)
+{
+    (void)state;
+    run("sed 's/cat/c\\xc2\\x9b\\xe2\\x80\\xae\\xc3\\xa4t/' pets.csv >odd.csv\n"
+        "sealnet train --network pets.json --data odd.csv --label kind --standardize --epochs 20 --seed 1 "
+        "--out odd.age\n"
+        "sealnet predict --model odd.age --data odd.csv --csv | grep -xF '0,\"c??\xc3\xa4t\"'");
+}
+
 static void a_regression_answers_in_the_targets_units(void **state)
 {
     (void)state;
@@ -130,6 +140,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_and_scaling_travel_in_the_model),
+        cmocka_unit_test(no_name_acts_on_a_terminal),
         cmocka_unit_test(a_regression_answers_in_the_targets_units),
         cmocka_unit_test(held_out_rows_are_scored_but_never_measured),
         cmocka_unit_test(a_resumed_run_equals_an_unbroken_one),

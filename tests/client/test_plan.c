@@ -57,6 +57,15 @@ static void the_graph_has_every_edge_and_replaces_no_input(void **state)
     run("cmp res.dot old.dot; cmp res.json old.json");
 }
 
+static void a_darknet_cfg_needs_no_weights(void **state)
+{
+    (void)state;
+    run("printf '[net]\\nbatch=4\\ninputs=4\\n[connected]\\noutput=3\\nactivation=linear\\n[softmax]\\n' "
+        ">net.cfg\n"
+        "sealnet plan --cfg net.cfg | grep -E ' dense .* 3 .* 24  yes$'");
+    expect_refusal("sealnet plan --cfg net.cfg --dot net.cfg", "net.cfg");
+}
+
 static void a_schedule_needs_no_length(void **state)
 {
     (void)state;
@@ -87,6 +96,7 @@ int main(void)
         cmocka_unit_test(the_table_has_every_node_and_the_totals),
         cmocka_unit_test(the_plan_is_the_same_from_any_source_and_for_any_weights),
         cmocka_unit_test(the_graph_has_every_edge_and_replaces_no_input),
+        cmocka_unit_test(a_darknet_cfg_needs_no_weights),
         cmocka_unit_test(a_schedule_needs_no_length),
         cmocka_unit_test(a_model_that_cannot_train_has_only_the_plan_for_inference),
         cmocka_unit_test(an_error_names_the_line_of_a_nested_field),

@@ -32,6 +32,17 @@ static void it_reports_and_saves(void **state)
     assert_nothing_left_behind();
 }
 
+static void bf16_needs_no_data(void **state)
+{
+    (void)state;
+    run("sealnet quantize --model model.age --dtype bf16 --out bf16.age --json |\n"
+        "  jq -e '.after == {dtype: \"bf16\", weight_bytes: (.before.weight_bytes / 2)}'\n"
+        "sealnet quantize --model bf16.age --dtype f32 --out f32.age | grep '^before  bf16 .* weights$'");
+    expect_refusal("sealnet quantize --model model.age --out no.age", "give --data");
+    expect_refusal("sealnet quantize --model model.age --dtype bf16 --labels y.idx --out no.age",
+                   "--labels goes with --data");
+}
+
 static void bad_options_are_refused(void **state)
 {
     (void)state;
@@ -66,6 +77,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_reports_and_saves),
+        cmocka_unit_test(bf16_needs_no_data),
         cmocka_unit_test(bad_options_are_refused),
         cmocka_unit_test(the_fixture_runs_in_int8_even_after_sealing),
         cmocka_unit_test(a_damaged_or_newer_quantization_is_refused),

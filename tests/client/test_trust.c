@@ -81,6 +81,8 @@ static void plain_http_takes_no_pin_or_ca(void **state)
     (void)state;
     expect_refusal("SEALNET_PIN=" WRONG_PIN " sealnet info", "has no TLS");
     expect_refusal("SEALNET_CA=ca.crt sealnet info", "has no TLS");
+    expect_refusal("sealnet info --url $(sed s/http/https/ state/endpoint)",
+                   "if it serves plain HTTP, use http://");
 }
 
 /* The pin makes a second refusal, so that nothing is sent even if the first should fail. */

@@ -23,7 +23,8 @@ static void bad_flags_are_named(void **state)
     shell_expect(*state, START " --tls-cert a.pem", 2, "--tls-key: is missing");
     shell_expect(*state, START " --tls proxy --tls-client-ca a.pem", 2, "--tls: proxy serves plain HTTP");
     shell_expect(*state, "SEALNET_IDLE_SECONDS=0 " START, 2, "SEALNET_IDLE_SECONDS: must be");
-    shell_expect(*state, START " --backend abacus", 1, "backend");
+    shell_expect(*state, START " --backend abacus", 2, "--backend: this CPU cannot");
+    shell_expect(*state, "SEALNET_BACKEND=abacus " START, 2, "SEALNET_BACKEND: this CPU cannot");
     shell_expect(*state, START, 1, "another sealnetd");
 }
 

@@ -4,8 +4,8 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/files.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/model/chain.h"
 #include "client/cli/owner/model_check.h"
-#include "client/cli/remote.h"
 #include "client/cli/report.h"
 
 enum { CELL = 96 };
@@ -120,10 +120,13 @@ static bool complete_schedule(const network_file *file)
            json_object_set_new(schedule, "steps", json_integer(INT32_MAX)) == 0 || fail_memory();
 }
 
-/* A network file's memory is not reserved, so one that is too large to run can still be planned. */
-static bool open_source(remote *daemon, const arguments *args)
+/* A new network's memory is not reserved, so one that is too large to run can still be planned. */
+static bool open_source(chain *model, const arguments *args)
 {
+    remote *daemon = &model->parts[PART_SEALED];
     network_file file = {0};
+    if (args->text[OPT_CFG])
+        return chain_connect(model, args) && chain_from_cfg(model, args, NULL);
     if (!args->text[OPT_NETWORK])
         return remote_open_model(daemon, args);
     bool ok = network_file_read(&file, args->text[OPT_NETWORK]) && complete_schedule(&file) &&
@@ -147,13 +150,15 @@ static bool fetch_plan(json_t **out, const remote *daemon, bool inference)
 
 static bool run_plan(const arguments *args)
 {
-    const char *dot = args->text[OPT_DOT], *inputs[] = {args->text[OPT_NETWORK], args->text[OPT_MODEL]};
-    remote daemon = {0};
+    const char *dot = args->text[OPT_DOT],
+               *inputs[] = {args->text[OPT_NETWORK], args->text[OPT_MODEL], args->text[OPT_CFG]};
+    chain model = {0};
     json_t *plan = NULL;
     bool ok = (!dot || output_check(dot, inputs, sizeof inputs / sizeof *inputs)) &&
-              open_source(&daemon, args) && fetch_plan(&plan, &daemon, args->text[OPT_INFERENCE] != NULL) &&
+              open_source(&model, args) &&
+              fetch_plan(&plan, &model.parts[PART_SEALED], args->text[OPT_INFERENCE] != NULL) &&
               (!dot || write_dot(dot, plan));
-    remote_close(&daemon);
+    chain_close(&model);
     if (ok)
         print_result(args->text[OPT_JSON], json_incref(plan), print_table);
     json_decref(plan);
@@ -162,7 +167,7 @@ static bool run_plan(const arguments *args)
 
 const command plan_command = {
     .name = "plan",
-    .one_of = OPT(NETWORK) | OPT(MODEL) | OPT(SESSION),
+    .one_of = OPT(NETWORK) | OPT(MODEL) | OPT(SESSION) | OPT(CFG),
     .optional = OPT(INFERENCE) | OPT(DOT) | DAEMON_OPTIONS,
     .run = run_plan,
     .summary = "List the nodes that a network runs as, with shapes, fusions and bytes",

@@ -38,14 +38,31 @@ static bool ask(const remote *daemon, json_t *run, const arguments *args)
     return ok;
 }
 
-static void add_budget(json_t *run, json_t *budget, json_t *spent)
+/* A reader is shown its own entry alone, so a list of one holds the cap that may bind this caller. */
+static void warn_of_limits(const json_t *run, const json_t *budget, const json_t *readers)
 {
-    const json_t *limit = json_object_get(budget, "epsilon");
+    const double epsilon = json_number_value(json_object_get(run, "epsilon"));
+    const double limit = json_number_value(json_object_get(budget, "epsilon"));
+    const char *reader;
+    double cap;
+    if (!json_equal(json_object_get(run, "delta"), json_object_get(budget, "delta")))
+        return;
+    if (epsilon > limit)
+        note("warning: this run alone would pass the dataset's budget of %g", limit);
+    else if (json_unpack((json_t *)readers, "[{ss sF}!]", "key", &reader, "epsilon", &cap) == 0 &&
+             epsilon > cap)
+        note("warning: this run alone would pass the cap of %g on the reader %s", cap, reader);
+}
+
+static void add_limits(json_t *run, const json_t *description)
+{
+    json_t *budget = json_object_get(description, "budget"),
+           *readers = json_object_get(description, "readers");
     json_object_set(run, "budget", budget);
-    json_object_set(run, "spent", spent);
-    if (json_equal(json_object_get(run, "delta"), json_object_get(budget, "delta")) &&
-        json_number_value(json_object_get(run, "epsilon")) > json_number_value(limit))
-        note("warning: this run alone would pass the dataset's budget of %g", json_number_value(limit));
+    json_object_set(run, "spent", json_object_get(description, "spent"));
+    if (json_array_size(readers))
+        json_object_set(run, "readers", readers);
+    warn_of_limits(run, budget, readers);
 }
 
 static bool privacy(const arguments *args)
@@ -59,7 +76,7 @@ static bool privacy(const arguments *args)
 
     ok = ok && (run = describe_run(args, rows, budget)) && ask(&daemon, run, args);
     if (ok && json_is_object(budget))
-        add_budget(run, budget, json_object_get(description, "spent"));
+        add_limits(run, description);
     if (ok)
         print_result(args->text[OPT_JSON], json_incref(run), print_fields);
     json_decref(run);

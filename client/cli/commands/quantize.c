@@ -19,7 +19,7 @@ static const struct {
 /* A model in one type. */
 typedef struct {
     const char *dtype;
-    score result;
+    score result; /* of no rows, without --data */
     int64_t weight_bytes;
 } measurement;
 
@@ -67,12 +67,12 @@ static bool measure(measurement *out, chain *model, const dataset *data)
         return fail("the daemon does not say which type the model runs in; it may be too old to quantize");
     out->dtype = dtypes[dtype].name;
     return measure_size(out, &model->parts[PART_SEALED]) &&
-           score_rows(&out->result, model, data, &data->used, false);
+           (!data->used.count || score_rows(&out->result, model, data, &data->used, false));
 }
 
 static json_t *measurement_to_json(const measurement *m)
 {
-    json_t *object = score_to_json(&m->result);
+    json_t *object = m->result.rows ? score_to_json(&m->result) : json_object();
     json_object_update_new(
         object, json_pack("{ss sI}", "dtype", m->dtype, "weight_bytes", (json_int_t)m->weight_bytes));
     return object;
@@ -80,8 +80,10 @@ static json_t *measurement_to_json(const measurement *m)
 
 static void print_measurement(const char *when, const measurement *m)
 {
-    printf("%-6s  %-4s  %10" PRId64 " bytes of weights  ", when, m->dtype, m->weight_bytes);
-    score_print(&m->result, stdout);
+    printf("%-6s  %-4s  %10" PRId64 " bytes of weights%s", when, m->dtype, m->weight_bytes,
+           m->result.rows ? "  " : "\n");
+    if (m->result.rows)
+        score_print(&m->result, stdout);
 }
 
 static void report(const arguments *args, const measurement *before, const measurement *after)
@@ -140,7 +142,11 @@ static bool check_options(const arguments *args, const char *dtype)
     const char *inputs[] = {args->text[OPT_DATA], args->text[OPT_LABELS]};
     if (find_dtype(dtype) < 0)
         return fail("--dtype must be int8, bf16 or f32");
-    return (strcmp(dtype, "int8") == 0 || options_refuse(args, OPT(ROWS), "is for calibrating int8")) &&
+    const bool calibrates = strcmp(dtype, "int8") == 0;
+    if (calibrates && !args->text[OPT_DATA])
+        return fail("int8 is calibrated on rows, so give --data; --dtype bf16 needs none");
+    return (calibrates || options_refuse(args, OPT(ROWS), "is for calibrating int8")) &&
+           (args->text[OPT_DATA] || options_refuse(args, READING_OPTIONS, "goes with --data")) &&
            (!out || output_check(out, inputs, sizeof inputs / sizeof *inputs));
 }
 
@@ -176,7 +182,9 @@ static bool quantize(const arguments *args)
     const char *dtype = args->text[OPT_DTYPE] ? args->text[OPT_DTYPE] : "int8";
     chain model = {0};
     dataset data = {0};
-    bool ok = check_options(args, dtype) && chain_open_with_data(&model, &data, args, DATA_TO_EVALUATE) &&
+    bool ok = check_options(args, dtype) &&
+              (args->text[OPT_DATA] ? chain_open_with_data(&model, &data, args, DATA_TO_EVALUATE)
+                                    : chain_open(&model, args)) &&
               quantize_model(&model, &data, args, dtype);
     chain_close(&model);
     dataset_close(&data);
@@ -186,12 +194,12 @@ static bool quantize(const arguments *args)
 const command quantize_command = {
     .name = "quantize",
     .one_of = OPT(MODEL) | OPT(SESSION),
-    .required = OPT(DATA),
     .required_unless_in_place = OPT(OUT),
-    .optional = OPT(DTYPE) | OPT(ROWS) | READING_OPTIONS | DAEMON_OPTIONS,
+    .optional = OPT(DATA) | OPT(DTYPE) | OPT(ROWS) | READING_OPTIONS | DAEMON_OPTIONS,
     .run = quantize,
     .summary = "Run a model in int8 or bf16, and compare its accuracy and size",
     .details =
-        "int8, the default, is calibrated on 256 of the rows. The saved file keeps the f32 weights too.\n",
+        "int8, the default, is calibrated on 256 of the rows. The saved file keeps the f32 weights too.\n"
+        "bf16 and f32 need no --data; without it, only the sizes are compared.\n",
     .example = "--model lenet.age --data images.gz --labels labels.gz --out lenet-int8.age",
 };

@@ -65,12 +65,14 @@ bool chain_load(chain *model, const arguments *args, const model_file *file, con
            load_beside(model, PART_AFTER, args, file->path);
 }
 
-static bool open_to_run(chain *model, const arguments *args)
+bool chain_open(chain *model, const arguments *args)
 {
     const char *const *given = args->text;
     model_file file = {0};
     json_t *policy = NULL;
     bool ok;
+    if (!chain_connect(model, args))
+        return false;
     if (given[OPT_CFG])
         ok = (given[OPT_WEIGHTS] || fail("--cfg needs --weights, or the network would answer at random")) &&
              (!given[OPT_POLICY] || (policy = read_spec(given[OPT_POLICY], "policy", "profile"))) &&
@@ -99,8 +101,8 @@ bool chain_open_data(const chain *model, dataset *data, const arguments *args, d
 
 bool chain_open_with_data(chain *model, dataset *data, const arguments *args, data_purpose purpose)
 {
-    return chain_connect(model, args) && open_to_run(model, args) &&
-           chain_open_data(model, data, args, purpose) && chain_bind(model, data, purpose) &&
+    return chain_open(model, args) && chain_open_data(model, data, args, purpose) &&
+           chain_bind(model, data, purpose) &&
            remote_check_rows(&model->parts[PART_SEALED], data->used.count);
 }
 

@@ -26,7 +26,9 @@ remote *chain_extend(chain *model, int part, const arguments *args);
 bool chain_load(chain *model, const arguments *args, const model_file *file, const json_t *plain_policy);
 /* Builds the parts from --cfg, --weights and --partition. They stay `building`. */
 bool chain_from_cfg(chain *model, const arguments *args, const json_t *policy);
-/* Connects, opens what --model, --session or --cfg names, and binds --data to it for one pass. */
+/* Connects, and opens what --model, --session or --cfg names. */
+bool chain_open(chain *model, const arguments *args);
+/* The same, and binds --data to it for one pass. */
 bool chain_open_with_data(chain *model, dataset *data, const arguments *args, data_purpose purpose);
 /* What follows the model's path in the name of a part's file. */
 const char *chain_suffix(int part);

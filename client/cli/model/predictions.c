@@ -41,10 +41,10 @@ static void put_cell(FILE *out, const char *text)
 {
     const char *start = text + strspn(text, " \t\r\n");
     fputs(*start && strchr("=+-@", *start) ? "\"'" : "\"", out);
-    for (; *text; text++) {
+    while (*text) {
         if (*text == '"')
             fputc('"', out);
-        fputc((unsigned char)*text < ' ' || *text == '\x7F' ? '?' : *text, out);
+        text = put_character(out, text);
     }
     fputc('"', out);
 }

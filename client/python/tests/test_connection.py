@@ -131,6 +131,13 @@ def test_tls_by_pin_or_ca(start_daemon, tmp_path):
         pytest.raises(sealnet.UntrustedDaemon, sealnet.Client(url, token, **trust).info)
 
 
+def test_https_to_a_plain_daemon_gets_a_hint(start_daemon, tmp_path):
+    start_daemon(tmp_path / "state")
+    url = (tmp_path / "state" / "endpoint").read_text().replace("http:", "https:")
+    with pytest.raises(sealnet.TransportError, match="if it serves plain HTTP, use http://"):
+        sealnet.Client(url, "", timeout=10, retries=0).info()
+
+
 def test_client_certificates(start_daemon, tmp_path, monkeypatch):
     state, certificate, key = (tmp_path / name for name in ("state", "me.crt", "me.key"))
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=me".split()
