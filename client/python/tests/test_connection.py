@@ -134,8 +134,9 @@ def test_tls_by_pin_or_ca(start_daemon, tmp_path):
 def test_https_to_a_plain_daemon_gets_a_hint(start_daemon, tmp_path):
     start_daemon(tmp_path / "state")
     url = (tmp_path / "state" / "endpoint").read_text().replace("http:", "https:")
-    with pytest.raises(sealnet.TransportError, match="if it serves plain HTTP, use http://"):
-        sealnet.Client(url, "", timeout=10, retries=0).info()
+    for _ in range(20):  # the hello's random bytes decide whether the daemon answers or hangs up
+        with pytest.raises(sealnet.TransportError, match="if it serves plain HTTP, use http://"):
+            sealnet.Client(url, "", pin="sha256//", timeout=10, retries=0).info()
 
 
 def test_client_certificates(start_daemon, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import socket
 import ssl
 
 from sealnet._endpoint import PIN_PREFIX, Endpoint
-from sealnet.errors import NotConfigured, UntrustedDaemon
+from sealnet.errors import NotConfigured, TransportError, UntrustedDaemon
 
 
 def _element(der: bytes, at: int) -> tuple[int, int]:
@@ -54,6 +54,11 @@ def secure(plain: socket.socket, endpoint: Endpoint) -> ssl.SSLSocket:
     except ssl.SSLCertVerificationError as cause:
         message = f"cannot trust {endpoint.url}: {cause.verify_message}; set SEALNET_PIN or SEALNET_CA"
         raise UntrustedDaemon(message, "untrusted_daemon") from cause
+    except (ssl.SSLError, ConnectionError) as cause:
+        # A hang-up may also come from a daemon that is busy or stopping, so that is worth another try.
+        code = "unreachable" if isinstance(cause, (ssl.SSLEOFError, ConnectionError)) else "tls_failed"
+        message = f"{endpoint.url} does not answer in TLS 1.3; if it serves plain HTTP, use http://"
+        raise TransportError(message, code) from cause
     certificate = secured.getpeercert(binary_form=True)
     if endpoint.pin and not (certificate and pin_of(certificate) == endpoint.pin):
         secured.close()

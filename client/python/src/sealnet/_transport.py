@@ -23,8 +23,6 @@ _MUST_REACH_CALLER = {"worker_died", "process_ended", "disk_full"}
 _FULL_QUOTAS = {"session_quota", "dataset_quota", "too_many_tokens"}
 # Any other 503, a proxy's above all, may have come after the work was done.
 _BEFORE_ANY_WORK = {"too_many_connections", "too_many_sessions", "body_memory_full"}
-# What OpenSSL's versions make of a reply in plain HTTP.
-_NOT_TLS = {"WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"}
 
 
 @dataclass(frozen=True)
@@ -88,8 +86,6 @@ def _has_hung_up(peer: socket.socket) -> bool:
 def _failure(cause: Exception, url: str, otherwise: str) -> TransportError:
     is_tls = isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError)
     code = "timeout" if isinstance(cause, TimeoutError) else "tls_failed" if is_tls else otherwise
-    if getattr(cause, "reason", None) in _NOT_TLS:
-        return TransportError(f"{url} does not answer in TLS; if it serves plain HTTP, use http://", code)
     return TransportError(f"no reply from {url}: {cause}", code)
 
 
