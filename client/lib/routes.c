@@ -99,6 +99,11 @@ static sn_exchange json_body(const char *json)
     return (sn_exchange){.content_type = SEALNET_JSON, .bytes = sn_text_bytes(json ? json : "{}")};
 }
 
+static sn_exchange file_body(const void *file, size_t size)
+{
+    return (sn_exchange){.content_type = "application/octet-stream", .bytes = {file, file ? size : 0}};
+}
+
 /* Whether the fields make the daemon refuse to apply this command twice. */
 static bool is_guarded(sn_command command, const json_t *fields)
 {
@@ -248,8 +253,7 @@ void sealnet_session_free(sealnet_session *session)
 sealnet_status sealnet_load_model(sealnet_session *session, const void *file, size_t size,
                                   sealnet_reply **reply)
 {
-    sn_exchange exchange = {.content_type = "application/octet-stream", .bytes = {file, file ? size : 0}};
-    return run_on_session(session, SN_CMD_MODEL_PUT, exchange, reply);
+    return run_on_session(session, SN_CMD_MODEL_PUT, file_body(file, size), reply);
 }
 
 sealnet_status sealnet_backward(sealnet_session *session, const sealnet_request *request,
@@ -487,6 +491,22 @@ sealnet_status sealnet_job_cancel(sealnet_client *client, const char *id, sealne
 sealnet_status sealnet_privacy(sealnet_client *client, const char *json, sealnet_reply **reply)
 {
     return run_command(client, "", SN_CMD_PRIVACY, repeatable(json_body(json)), reply);
+}
+
+sealnet_status sealnet_contribution(sealnet_session *session, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_CONTRIBUTION, no_body, reply);
+}
+
+sealnet_status sealnet_add_contribution(sealnet_session *session, const void *file, size_t size,
+                                        sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_CONTRIBUTION_ADD, file_body(file, size), reply);
+}
+
+sealnet_status sealnet_average(sealnet_session *session, sealnet_reply **reply)
+{
+    return run_on_session(session, SN_CMD_AVERAGE, json_body(NULL), reply);
 }
 
 sealnet_status sealnet_key_create(sealnet_client *client, const char *json, sealnet_reply **reply)

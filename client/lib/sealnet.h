@@ -287,6 +287,20 @@ SEALNET_API sealnet_status sealnet_job_cancel(sealnet_client *client, const char
 /* POST /v1/privacy, with {"sample_rate", "steps", "delta"} and "noise" or "epsilon". It spends nothing. */
 SEALNET_API sealnet_status sealnet_privacy(sealnet_client *client, const char *json, sealnet_reply **reply);
 
+/* ---- Federation ----
+ * A site gives `accepts` to sealnet_session_create, loads the round's model, trains it and contributes.
+ * Neither POST is sent again once it may have been served. */
+
+/* GET S/contribution. The reply's bytes are this round's result, sealed to the aggregator alone. */
+SEALNET_API sealnet_status sealnet_contribution(sealnet_session *session, sealnet_reply **reply);
+/* POST S/contributions. The reply holds the `sites` so far. After a lost reply the file is safe to send
+ * again: if its site is counted by then, the code is "already_contributed". */
+SEALNET_API sealnet_status sealnet_add_contribution(sealnet_session *session, const void *file, size_t size,
+                                                    sealnet_reply **reply);
+/* POST S/average. The reply holds the `round` that has ended, and its `sites`. After a lost reply,
+ * "federation.round" of sealnet_session_describe tells whether it has. */
+SEALNET_API sealnet_status sealnet_average(sealnet_session *session, sealnet_reply **reply);
+
 /* ---- Routes for the admin ---- */
 
 /* POST /v1/keys, with {"name", "quota"}. Only this reply ever holds the `token`. */

@@ -22,25 +22,53 @@ typedef enum {
     DELETE,
     RAW,
     JOB,
-    KEYED_JOB
+    KEYED_JOB,
+    CONTRIBUTION,
+    ADD_CONTRIBUTION,
+    AVERAGE
 } call;
+
+static sealnet_status call_route(sealnet_client *client, sealnet_session *session, sealnet_request *request,
+                                 call kind)
+{
+    const char *fields = kind == GUARDED_STEP || kind == GUARDED_UPDATE ? "{\"expect_step\": 3}" : "{}";
+    sealnet_request_fields(request, fields);
+    switch (kind) {
+    case READ:
+        return sealnet_session_describe(session, NULL);
+    case STEP:
+    case GUARDED_STEP:
+        return sealnet_step(session, request, NULL);
+    case UPDATE:
+    case GUARDED_UPDATE:
+        return sealnet_update(session, fields, NULL);
+    case PREDICT:
+        return sealnet_predict(session, request, NULL);
+    case REPLACE:
+        return sealnet_replace_layers(session, fields, NULL);
+    case DELETE:
+        return sealnet_session_delete(session);
+    case JOB:
+    case KEYED_JOB:
+        return sealnet_job_start(session, kind == JOB ? "{}" : "{\"key\": \"k\"}", NULL);
+    case CONTRIBUTION:
+        return sealnet_contribution(session, NULL);
+    case ADD_CONTRIBUTION:
+        return sealnet_add_contribution(session, "file", 4, NULL);
+    case AVERAGE:
+        return sealnet_average(session, NULL);
+    case RAW:
+        break;
+    }
+    return sealnet_call(client, "GET", "/v1/info", NULL, 0, NULL, NULL, NULL);
+}
 
 static sealnet_status make_call(sealnet_client *client, call kind)
 {
     sealnet_request *request = sealnet_request_new();
     sealnet_session *session;
-    const char *fields = kind == GUARDED_STEP || kind == GUARDED_UPDATE ? "{\"expect_step\": 3}" : "{}";
     assert_int_equal(sealnet_session_attach(client, "abc", &session), SEALNET_OK);
-    sealnet_request_fields(request, fields);
-    sealnet_status status =
-        kind >= JOB    ? sealnet_job_start(session, kind == JOB ? "{}" : "{\"key\": \"k\"}", NULL)
-        : kind == READ ? sealnet_session_describe(session, NULL)
-        : kind == STEP || kind == GUARDED_STEP     ? sealnet_step(session, request, NULL)
-        : kind == UPDATE || kind == GUARDED_UPDATE ? sealnet_update(session, fields, NULL)
-        : kind == PREDICT                          ? sealnet_predict(session, request, NULL)
-        : kind == REPLACE                          ? sealnet_replace_layers(session, fields, NULL)
-        : kind == DELETE                           ? sealnet_session_delete(session)
-                         : sealnet_call(client, "GET", "/v1/info", NULL, 0, NULL, NULL, NULL);
+    sealnet_status status = call_route(client, session, request, kind);
     sealnet_session_free(session);
     sealnet_request_free(request);
     return status;
@@ -91,6 +119,12 @@ static void only_safe_calls_are_repeated(void **state)
         {HANG_UP, PREDICT, SEALNET_TRANSPORT},
         {HANG_UP, REPLACE, SEALNET_TRANSPORT},
         {HANG_UP, DELETE, SEALNET_TRANSPORT},
+        {HANG_UP, CONTRIBUTION, SEALNET_OK},
+        {HANG_UP, ADD_CONTRIBUTION, SEALNET_TRANSPORT},
+        {HANG_UP, AVERAGE, SEALNET_TRANSPORT},
+        {PROXY_DOWN, ADD_CONTRIBUTION, SEALNET_UNAVAILABLE},
+        {PROXY_DOWN, AVERAGE, SEALNET_UNAVAILABLE},
+        {BUSY, ADD_CONTRIBUTION, SEALNET_OK},
         {BUSY, STEP, SEALNET_OK},
         {REFUSAL("429 Too Many", "rate", ""), UPDATE, SEALNET_OK},
         {REFUSAL("429 Too Many", "rate", "Retry-After: 99999999999999999999\r\n"), READ, SEALNET_TOO_MANY},

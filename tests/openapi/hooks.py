@@ -7,12 +7,12 @@ from typing import Any
 
 import schemathesis
 from breaks import Json
-from stage import BEFORE, JSON, READY, Stage, example_of
+from stage import BEFORE, FILE_TAKERS, JSON, READY, Stage, example_of
 
 # After these succeed, their session or dataset is no longer as the next case needs it.
 SPOILERS = (
     *("delete", "network", "layer", "layers_put", "model_put", "token_revoke", "key_revoke"),
-    *("dataset_delete", "job_create"),
+    *("dataset_delete", "job_create", "contribution_add", "average"),
 )
 ROW_FIELDS = ("input", "labels", "truth", "grad", "inputs")
 
@@ -43,8 +43,8 @@ def discard(name: str) -> None:
 def fit_rows(case: Any, name: str) -> None:
     """Random tensors hardly ever suit the network, and would hide every other field from the daemon."""
     example = example_of(stage.operations[name])
-    if name == "model_put":
-        case.body = stage.call("model_get", prepared[name]).content
+    if name in FILE_TAKERS:
+        case.body = stage.file_for(name, prepared[name])
     elif name == "job_create" and isinstance(case.body, dict):
         case.body |= {"dataset": stage.prepare("dataset_close")["dataset_id"]}
     elif case.media_type == JSON and isinstance(case.body, dict) and example and name != "network":

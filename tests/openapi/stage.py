@@ -18,7 +18,12 @@ BEFORE = {
     "update": (*READY, "forward", "backward"),
     "loss": (*READY, "step"),
     "dataset_close": ("dataset_append",),
+    "contribution": (*READY, "model_put", "step"),
+    "average": (*READY, "contribution_add"),
 }
+# These need a session whose policy has a federation.
+FEDERATED = ("contribution", "contribution_add", "average")
+FILE_TAKERS = ("model_put", "contribution_add")
 
 
 def example_of(operation: Json) -> Any:
@@ -48,17 +53,40 @@ class Stage:
     def call(self, name: str, ids: Json, **options: Any) -> requests.Response:
         """Sends the operation's example, unless `options` hold another body."""
         operation = self.operations[name]
-        if name == "model_put":
-            options.setdefault("data", self.call("model_get", ids).content)
+        if name in FILE_TAKERS and "data" not in options:
+            options["data"] = self.file_for(name, ids)
         if name == "job_create" and "json" not in options:
             options["json"] = example_of(operation) | {"dataset": self.prepare("dataset_close")["dataset_id"]}
         if "data" not in options:
             options.setdefault("json", example_of(operation))
         return self.http.request(operation["method"], self.url + operation["path"].format(**ids), **options)
 
+    def file_for(self, name: str, ids: Json) -> bytes:
+        """The session's own model, or the contribution of a site that has trained it."""
+        model = self.call("model_get", ids).content
+        if name == "model_put":
+            return model
+        site = {"id": self.call("create", {}, json={}).json()["id"]}
+        self.call("model_put", site, data=model)
+        self.call("step", site)
+        contribution = self.call("contribution", site).content
+        self.call("delete", site)
+        return contribution
+
+    def create_federated(self) -> str:
+        """A session of which this daemon is both the aggregator and the only site."""
+        keys = self.call("info", {}).json()
+        federation = {"aggregator": keys["recipient"], "sites": [keys["signer"]], "min_sites": 1}
+        body = example_of(self.operations["create"]) | {
+            "policy": {"profile": "open", "federation": federation}
+        }
+        return str(self.call("create", {}, json=body).json()["id"])
+
     def make_ids(self, name: str, **given: str) -> Json:
         """A value for each parameter of the operation's path, made as the document's links say."""
         ids: Json = dict(given)
+        if name in FEDERATED and "id" not in ids:
+            ids["id"] = self.create_federated()
         for key, parameter in self.operations[name]["parameters"].items():
             if parameter["in"] == "path" and key not in ids:
                 maker = self.makers.get(key)
