@@ -19,6 +19,10 @@ typedef struct {
     uint8_t bytes[32];
 } sn_digest;
 
+/* As hexadecimal digits. NULL if memory runs out. */
+json_t *sn_digest_to_json(const sn_digest *digest);
+SN_MUST_USE bool sn_digest_from_json(sn_digest *out, const json_t *json);
+
 /* An Ed25519 public key. */
 typedef struct {
     uint8_t bytes[32];

@@ -34,6 +34,20 @@ bool sn_signer_parse(sn_signer *out, const char *text)
     return sn_bech32_decode(out->bytes, SIGNER_PREFIX, text);
 }
 
+json_t *sn_digest_to_json(const sn_digest *digest)
+{
+    char hex[2 * sizeof digest->bytes + 1];
+    return json_string(sodium_bin2hex(hex, sizeof hex, digest->bytes, sizeof digest->bytes));
+}
+
+bool sn_digest_from_json(sn_digest *out, const json_t *json)
+{
+    const size_t digits = 2 * sizeof out->bytes;
+    return json_string_length(json) == digits &&
+           sodium_hex2bin(out->bytes, sizeof out->bytes, json_string_value(json), digits, NULL, NULL, NULL) ==
+               0;
+}
+
 static void hash_u64(crypto_generichash_state *state, uint64_t value)
 {
     crypto_generichash_update(state, (const uint8_t *)&value, sizeof value);
