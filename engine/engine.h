@@ -311,6 +311,7 @@ typedef struct {
     size_t shape[4], count;
     size_t layer; /* tensors come in the order of their layers */
     bool trainable;
+    bool is_live_statistic; /* of a batchnorm that is not frozen, so training passes move it */
 } nn_tensor_info;
 
 /* The arrays that a tensor may have. */
@@ -346,6 +347,8 @@ typedef struct {
 } nn_progress;
 
 nn_progress nn_model_progress(const nn_model *model);
+/* Drops the moments, and their count of updates. */
+void nn_model_clear_optimizer(nn_model *model);
 /* As just after an update. */
 void nn_model_set_progress(nn_model *model, nn_progress progress);
 

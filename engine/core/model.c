@@ -137,11 +137,8 @@ nn_status nn_model_configure(nn_model *model, const nn_settings *settings, nn_er
         nn_is_private(settings) != nn_is_private(&model->settings))
         drop_plans(model);
     if (nn_optimizer_moments(settings->optimizer.type) !=
-        nn_optimizer_moments(model->settings.optimizer.type)) {
-        nn_params_clear_moments(&model->graph.params);
-        model->moment_count = 0;
-        model->progress.optimizer_step = 0;
-    }
+        nn_optimizer_moments(model->settings.optimizer.type))
+        nn_model_clear_optimizer(model);
     model->settings = *settings;
     return NN_OK;
 }
@@ -348,6 +345,13 @@ void nn_tensor_write(nn_model *model, size_t index, nn_slot slot, const void *va
 nn_progress nn_model_progress(const nn_model *model)
 {
     return model->progress;
+}
+
+void nn_model_clear_optimizer(nn_model *model)
+{
+    nn_params_clear_moments(&model->graph.params);
+    model->moment_count = 0;
+    model->progress.optimizer_step = 0;
 }
 
 void nn_model_set_progress(nn_model *model, nn_progress progress)

@@ -26,6 +26,7 @@ static nn_status lower_norm(nn_lowering *l, nn_batchnorm norm, const char *prefi
     node.tail.norm = (int)l->graph->params.count;
     for (int i = NN_NORM_WEIGHT; i <= NN_NORM_VARIANCE; i++) {
         const nn_param param = {.info.trainable = i < NN_NORM_MEAN && !norm.frozen,
+                                .info.is_live_statistic = i >= NN_NORM_MEAN && !norm.frozen,
                                 .is_statistic = i >= NN_NORM_MEAN,
                                 .initial = i == NN_NORM_WEIGHT || i == NN_NORM_VARIANCE ? 1 : 0};
         char name[NN_MAX_NAME];
