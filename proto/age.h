@@ -10,8 +10,8 @@
 enum {
     SN_AGE_RECIPIENT_TEXT_SIZE = 63, /* "age1...", with its NUL */
     SN_AGE_IDENTITY_TEXT_SIZE = 75,  /* "AGE-SECRET-KEY-1...", with its NUL */
-    SN_AGE_MAX_RECIPIENTS = 128,
-    SN_AGE_MAX_HEADER = 64 << 10,
+    SN_AGE_MAX_RECIPIENTS = 1024,
+    SN_AGE_MAX_HEADER = 160 << 10,
     SN_AGE_CHUNK = 64 << 10,
     SN_AGE_TAG = 16,
 };

@@ -2,16 +2,12 @@
 
 #include <ctype.h>
 #include <limits.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
 
-#include "proto/age.h"
 #include "proto/fields.h"
-#include "proto/sealed.h"
-
-_Static_assert((int)SN_POLICY_RECIPIENT_SIZE == (int)SN_AGE_RECIPIENT_TEXT_SIZE, "recipients are age's");
-_Static_assert((int)SN_POLICY_SIGNER_SIZE == (int)SN_SIGNER_TEXT_SIZE, "signers are those of sealed files");
 
 #define MICROSECONDS INT64_C(1000000)
 /* The years 0000 to 9999, which are all that RFC 3339 can write. */
@@ -37,12 +33,11 @@ sn_policy sn_policy_profile(sn_profile profile)
     };
 }
 
-static bool lists_recipient(const sn_policy *policy, const char *recipient)
+void sn_policy_keys_clear(sn_policy_keys *keys)
 {
-    for (size_t i = 0; i < policy->recipient_count; i++)
-        if (strcmp(policy->recipients[i], recipient) == 0)
-            return true;
-    return false;
+    sn_key_list_free(keys->recipients);
+    sn_key_list_free(keys->sites);
+    *keys = (sn_policy_keys){0};
 }
 
 static bool lists_signer(const sn_policy *policy, const char *signer)
@@ -51,40 +46,6 @@ static bool lists_signer(const sn_policy *policy, const char *signer)
         if (strcmp(policy->signers[i], signer) == 0)
             return true;
     return false;
-}
-
-/* Leaves `out` as it is unless `value` is a string that just fills it. */
-static void copy_lower_case(char *out, size_t size, const json_t *value)
-{
-    if (json_string_length(value) == size - 1)
-        for (size_t i = 0; i < size - 1; i++)
-            out[i] = (char)tolower((unsigned char)json_string_value(value)[i]);
-}
-
-/* The error never quotes the text, which may be a secret key given by mistake. */
-static sn_status add_recipient(sn_policy *policy, const json_t *value, sn_error *error)
-{
-    char text[SN_POLICY_RECIPIENT_SIZE] = "";
-    sn_age_recipient key;
-
-    copy_lower_case(text, sizeof text, value);
-    if (!sn_age_recipient_parse(&key, text))
-        return sn_fail(error, SN_INVALID, "invalid_value", NULL,
-                       "a recipient must be an age public key, \"age1...\", as `age-keygen -y` prints it");
-    if (!lists_recipient(policy, text))
-        memcpy(policy->recipients[policy->recipient_count++], text, sizeof text);
-    return SN_OK;
-}
-
-static sn_status read_recipients(sn_policy *policy, const json_t *object, sn_error *error)
-{
-    json_t *list = NULL;
-    sn_status status = sn_field_list(&list, object, "recipients", 0, SN_MAX_POLICY_RECIPIENTS, error);
-
-    for (size_t i = 0; status == SN_OK && i < json_array_size(list); i++)
-        if ((status = add_recipient(policy, json_array_get(list, i), error)) != SN_OK)
-            sn_error_within(error, "recipients[%zu]", i);
-    return status;
 }
 
 static bool is_given(const json_t *object, const char *name)
@@ -96,13 +57,13 @@ static bool is_given(const json_t *object, const char *name)
 
 static sn_status add_signer(sn_policy *policy, const json_t *value, sn_error *error)
 {
-    char text[SN_POLICY_SIGNER_SIZE] = "";
+    char text[SN_SIGNER_TEXT_SIZE];
     sn_signer key;
+    const sn_status status = sn_key_from_json(key.bytes, SN_KEY_SIGNER, value, error);
 
-    copy_lower_case(text, sizeof text, value);
-    if (!sn_signer_parse(&key, text))
-        return sn_fail(error, SN_INVALID, "invalid_value", NULL,
-                       "a signer must be a public key, \"sealnetsigner1...\", as GET /v1/info shows one");
+    if (status != SN_OK)
+        return status;
+    sn_signer_format(text, &key);
     if (lists_signer(policy, text))
         return SN_OK;
     if (policy->signer_count == SN_MAX_POLICY_SIGNERS)
@@ -230,14 +191,26 @@ static sn_status read_limits(sn_policy *policy, const json_t *object, sn_error *
     return status;
 }
 
-static sn_status read_object(sn_policy *policy, const json_t *object, sn_error *error)
+static sn_status read_keys(sn_policy *policy, sn_policy_keys *keys, const json_t *object, sn_error *error)
+{
+    const sn_status status =
+        sn_key_list_read(&keys->recipients, SN_KEY_RECIPIENT, object, "recipients", 0, error);
+
+    policy->recipient_count = sn_key_list_count(keys->recipients);
+    if (status != SN_OK)
+        return status;
+    return sn_federation_from_json(&policy->federation, &keys->sites, json_object_get(object, "federation"),
+                                   error);
+}
+
+static sn_status read_object(sn_policy *policy, sn_policy_keys *keys, const json_t *object, sn_error *error)
 {
     int profile = SN_PROFILE_PRIVATE;
-    sn_status status =
-        sn_fields_known(object,
-                        SN_NAMES("profile", "output", "loss", "gradients", "train", "tune", "plain_weights",
-                                 "recipients", "max_rows", "expires", "replace_from", "signers"),
-                        error);
+    sn_status status = sn_fields_known(object,
+                                       SN_NAMES("profile", "output", "loss", "gradients", "train", "tune",
+                                                "plain_weights", "recipients", "max_rows", "expires",
+                                                "replace_from", "federation", "signers"),
+                                       error);
 
     if (status != SN_OK ||
         (status = sn_field_enum(&profile, object, "profile", profile_names, error)) != SN_OK)
@@ -255,33 +228,37 @@ static sn_status read_object(sn_policy *policy, const json_t *object, sn_error *
         return status;
     policy->output = output;
     policy->loss = loss;
-    return read_recipients(policy, object, error);
+    return read_keys(policy, keys, object, error);
 }
 
-sn_status sn_policy_from_json(sn_policy *out, const json_t *json, sn_error *error)
+sn_status sn_policy_from_json(sn_policy *out, sn_policy_keys *keys, const json_t *json, sn_error *error)
 {
     int profile = SN_PROFILE_PRIVATE;
     sn_policy policy = sn_policy_profile(profile);
+    sn_policy_keys lists = {0};
     sn_status status = SN_OK;
 
     if (json_is_object(json)) {
-        if ((status = read_object(&policy, json, error)) != SN_OK)
+        if ((status = read_object(&policy, &lists, json, error)) != SN_OK)
             sn_error_within(error, "policy");
     } else if (json) {
         status = sn_value_enum(&profile, json, "policy", profile_names, error);
         policy = sn_policy_profile(profile);
     }
     *out = status == SN_OK ? policy : (sn_policy){0};
+    if (status != SN_OK || !keys)
+        sn_policy_keys_clear(&lists);
+    if (keys)
+        *keys = lists;
     return status;
 }
 
-/* `texts` holds `count` strings, each in `size` bytes. */
-static json_t *list_to_json(const void *texts, size_t size, size_t count)
+static json_t *signers_to_json(const sn_policy *policy)
 {
-    json_t *list = json_array();
+    json_t *list = policy->signer_count ? json_array() : json_null();
 
-    for (size_t i = 0; i < count; i++) {
-        if (json_array_append_new(list, json_string((const char *)texts + i * size)) != 0) {
+    for (size_t i = 0; i < policy->signer_count; i++) {
+        if (json_array_append_new(list, json_string(policy->signers[i])) != 0) {
             json_decref(list);
             return NULL;
         }
@@ -289,18 +266,40 @@ static json_t *list_to_json(const void *texts, size_t size, size_t count)
     return list;
 }
 
-json_t *sn_policy_to_json(const sn_policy *policy)
+json_t *sn_policy_to_json(const sn_policy *policy, const sn_policy_keys *keys)
 {
     return json_pack(
-        "{ss ss sb sb sb sb so so so so so}", "output", output_names[policy->output], "loss",
+        "{ss ss sb sb sb sb so so so so so so}", "output", output_names[policy->output], "loss",
         loss_names[policy->loss], "gradients", policy->gradients, "train", policy->train, "tune",
         policy->tune, "plain_weights", policy->plain_weights, "recipients",
-        list_to_json(policy->recipients, SN_POLICY_RECIPIENT_SIZE, policy->recipient_count), "max_rows",
+        sn_key_list_to_json(keys->recipients), "max_rows",
         policy->has_max_rows ? json_integer((json_int_t)policy->max_rows) : json_null(), "expires",
         policy->has_expires ? time_to_json(policy->expires) : json_null(), "replace_from",
-        policy->has_replace_from ? json_integer(policy->replace_from) : json_null(), "signers",
-        policy->signer_count ? list_to_json(policy->signers, SN_POLICY_SIGNER_SIZE, policy->signer_count)
-                             : json_null());
+        policy->has_replace_from ? json_integer(policy->replace_from) : json_null(), "federation",
+        sn_federation_to_json(&policy->federation, keys->sites), "signers", signers_to_json(policy));
+}
+
+sn_digest sn_policy_digest(const sn_policy *policy, const sn_policy_keys *keys)
+{
+    const struct {
+        int64_t output, loss, gradients, train, tune, plain_weights, max_rows, expires, replace_from;
+        sn_digest recipients, federation;
+    } fields = {policy->output,
+                policy->loss,
+                policy->gradients,
+                policy->train,
+                policy->tune,
+                policy->plain_weights,
+                policy->has_max_rows ? (int64_t)policy->max_rows : INT64_MIN,
+                policy->has_expires ? policy->expires : INT64_MIN,
+                policy->has_replace_from ? policy->replace_from : INT64_MIN,
+                sn_key_list_digest(keys->recipients),
+                sn_federation_digest(&policy->federation)};
+    sn_digest digest;
+
+    _Static_assert(sizeof fields == 136, "no padding is hashed");
+    crypto_generichash(digest.bytes, sizeof digest.bytes, (const uint8_t *)&fields, sizeof fields, NULL, 0);
+    return digest;
 }
 
 bool sn_policy_accepts_signer(const sn_policy *policy, const char *signer)
@@ -316,45 +315,34 @@ bool sn_policy_has_expired(const sn_policy *policy)
                                    now.tv_sec * MICROSECONDS + now.tv_nsec / 1000 >= policy->expires);
 }
 
-/* Takes from the session's `policy` whatever the file's does not allow. */
-static void narrow(sn_policy *policy, const sn_policy *file)
+void sn_policy_narrow(sn_policy *policy, sn_policy_keys *keys, const sn_policy *session,
+                      const sn_policy_keys *session_keys)
 {
-    if (file->output < policy->output)
-        policy->output = file->output;
-    if (file->loss < policy->loss)
-        policy->loss = file->loss;
-    policy->gradients &= file->gradients;
-    policy->train &= file->train;
-    policy->tune &= file->tune;
-    policy->plain_weights &= file->plain_weights;
+    if (session->output < policy->output)
+        policy->output = session->output;
+    if (session->loss < policy->loss)
+        policy->loss = session->loss;
+    policy->gradients &= session->gradients;
+    policy->train &= session->train;
+    policy->tune &= session->tune;
+    policy->plain_weights &= session->plain_weights;
 
-    if (file->has_max_rows && (!policy->has_max_rows || file->max_rows < policy->max_rows))
-        policy->max_rows = file->max_rows;
-    policy->has_max_rows |= file->has_max_rows;
-    if (file->has_expires && (!policy->has_expires || file->expires < policy->expires))
-        policy->expires = file->expires;
-    policy->has_expires |= file->has_expires;
+    if (session->has_max_rows && (!policy->has_max_rows || session->max_rows < policy->max_rows))
+        policy->max_rows = session->max_rows;
+    policy->has_max_rows |= session->has_max_rows;
+    if (session->has_expires && (!policy->has_expires || session->expires < policy->expires))
+        policy->expires = session->expires;
+    policy->has_expires |= session->has_expires;
 
-    policy->has_replace_from &= file->has_replace_from;
-    if (file->replace_from > policy->replace_from)
-        policy->replace_from = file->replace_from;
-}
+    policy->has_replace_from &= session->has_replace_from;
+    if (session->replace_from > policy->replace_from)
+        policy->replace_from = session->replace_from;
 
-sn_policy sn_policy_merge(const sn_policy *session, const sn_policy *file)
-{
-    if (!file)
-        return session ? *session : sn_policy_profile(SN_PROFILE_PRIVATE);
-
-    sn_policy merged = session ? *session : *file;
-    if (!session) {
-        merged.signer_count = 0;
-        return merged;
+    sn_key_list_intersect(keys->recipients, session_keys->recipients);
+    policy->recipient_count = sn_key_list_count(keys->recipients);
+    if (!sn_federation_equal(&policy->federation, &session->federation)) {
+        policy->federation = (sn_federation){0};
+        sn_key_list_free(keys->sites);
+        keys->sites = NULL;
     }
-    narrow(&merged, file);
-    merged.recipient_count = 0;
-    for (size_t i = 0; i < file->recipient_count; i++)
-        if (lists_recipient(session, file->recipients[i]))
-            memcpy(merged.recipients[merged.recipient_count++], file->recipients[i],
-                   SN_POLICY_RECIPIENT_SIZE);
-    return merged;
 }

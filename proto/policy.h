@@ -7,14 +7,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/error.h"
+#include "proto/federation.h"
 
 enum {
     SN_TOP_COUNT = 5, /* the labels that `top` ranks */
-    SN_MAX_POLICY_RECIPIENTS = 16,
-    SN_POLICY_RECIPIENT_SIZE = 63, /* "age1...", with its terminator */
     SN_MAX_POLICY_SIGNERS = 16,
-    SN_POLICY_SIGNER_SIZE = 73, /* "sealnetsigner1...", likewise */
 };
 
 /* Each runs from the strictest up. */
@@ -44,36 +41,46 @@ typedef struct {
     int64_t expires;   /* in microseconds since 1970, UTC */
     int replace_from;  /* the first layer that may be replaced by fresh ones */
 
-    /* Whom a sealed file is encrypted to, beside the daemon: valid, distinct and in lower case. */
     size_t recipient_count;
-    char recipients[SN_MAX_POLICY_RECIPIENTS][SN_POLICY_RECIPIENT_SIZE];
+    sn_federation federation;
 
     /* Whose files the session loads, or none for any file. They belong to the session, not to its model. */
     size_t signer_count;
-    char signers[SN_MAX_POLICY_SIGNERS][SN_POLICY_SIGNER_SIZE];
+    char signers[SN_MAX_POLICY_SIGNERS][SN_SIGNER_TEXT_SIZE];
 } sn_policy;
+
+/* A policy's long lists, which are held beside it by whoever needs them. All zeros is two empty ones. */
+typedef struct {
+    sn_key_list *recipients; /* whom a sealed file is encrypted to, beside the daemon */
+    sn_key_list *sites;      /* of its federation */
+} sn_policy_keys;
+
+void sn_policy_keys_clear(sn_policy_keys *keys);
 
 sn_policy sn_policy_profile(sn_profile profile);
 
 /* Reads a profile's name, or an object that overrides fields of its `profile`. NULL, like an object that
  * names no profile, starts from `private`. Errors name "policy" or "policy.FIELD", and may quote the input.
- */
-SN_MUST_USE sn_status sn_policy_from_json(sn_policy *out, const json_t *json, sn_error *error);
+ * `keys` may be NULL; a failure leaves it empty. */
+SN_MUST_USE sn_status sn_policy_from_json(sn_policy *out, sn_policy_keys *keys, const json_t *json,
+                                          sn_error *error);
 /* Adds the field `signers` of `object`, if it has one. */
 SN_MUST_USE sn_status sn_policy_read_signers(sn_policy *policy, const json_t *object, sn_error *error);
 /* Every field, in a form that sn_policy_from_json reads back; an absent limit is null. NULL if memory runs
  * out. */
-json_t *sn_policy_to_json(const sn_policy *policy);
+json_t *sn_policy_to_json(const sn_policy *policy, const sn_policy_keys *keys);
+/* Of all that a model file's policy says, in whatever order and words (docs/formats.md). */
+sn_digest sn_policy_digest(const sn_policy *policy, const sn_policy_keys *keys);
 
 /* `signer` is a verified file's, or NULL for a plain file. */
 bool sn_policy_accepts_signer(const sn_policy *policy, const char *signer);
 /* By the system's clock. */
 bool sn_policy_has_expired(const sn_policy *policy);
 
-/* The policy of a session once it has loaded a model. `session` is the one it was created with, or NULL for
- * none; `file` is a sealed file's, or NULL for a plain file. With both, the stricter of each field wins, so a
- * grant (`recipients`, `replace_from`) lasts only as far as both make it. With neither, it is `private`.
- * `signers` are always the session's. */
-sn_policy sn_policy_merge(const sn_policy *session, const sn_policy *file);
+/* Takes from a sealed file's policy whatever that of the session which loads it does not allow. The stricter
+ * of each field wins, so a grant (`recipients`, `replace_from`, `federation`) lasts only as far as both make
+ * it. `signers` are left alone. */
+void sn_policy_narrow(sn_policy *policy, sn_policy_keys *keys, const sn_policy *session,
+                      const sn_policy_keys *session_keys);
 
 #endif

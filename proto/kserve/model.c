@@ -42,7 +42,7 @@ sn_status sn_kserve_metadata(json_t **out, const char *model, const json_t *desc
     if (json_array_size(shapes) == 0)
         return sn_fail(error, SN_CONFLICT, "wrong_state", NULL,
                        "the session has no layers; add some, or load a model");
-    sn_status status = sn_policy_from_json(&policy, json_object_get(description, "policy"), error);
+    sn_status status = sn_policy_from_json(&policy, NULL, json_object_get(description, "policy"), error);
     if (status != SN_OK)
         return status;
     *out = json_pack("{ss s[s] ss s[o] so}", "name", model, "versions", SN_KSERVE_MODEL_VERSION, "platform",
@@ -69,7 +69,7 @@ static const char *find_obstacle(const json_t *description, const sn_policy *pol
 sn_status sn_kserve_readiness(json_t **out, const char *model, const json_t *description, sn_error *error)
 {
     sn_policy policy;
-    sn_status status = sn_policy_from_json(&policy, json_object_get(description, "policy"), error);
+    sn_status status = sn_policy_from_json(&policy, NULL, json_object_get(description, "policy"), error);
 
     *out = NULL;
     if (status != SN_OK)

@@ -36,8 +36,9 @@ typedef enum {
     SN_MSG_SETUP, /* sn_worker_setup; window: an sn_pulse -> the setup, with the back end in use */
     SN_MSG_OPEN, /* optional. A model file, and an sn_age_file_key unless it is plain -> sn_claim, manifest */
     SN_MSG_RESUME, /* in its place: the same for a checkpoint, which is never plain */
-    /* sn_session_terms, and the body of creation, or with a file the model's `privacy` -> creation's reply.
-     * Under max_rows, window: an sn_meter; socket: a channel for SN_MSG_LEASE */
+    /* sn_session_terms; `policy` and `accepts`, with the body of creation or, with a file, the model's
+     * `privacy`
+     * -> creation's reply. Under max_rows, window: an sn_meter; socket: a channel for SN_MSG_LEASE */
     SN_MSG_BEGIN,
     SN_MSG_ATTACH, /* sn_grant, socket, window: a channel to the front, for callers of that role */
     /* Shuts the front's channels for reading, serves what they already hold, and closes them. So no call is

@@ -84,8 +84,8 @@ static sn_status fail_damaged(const char *session, sn_error *error)
 }
 
 sn_status sn_checkpoint_resume(sn_worker **out, const sn_checkpoints *checkpoints,
-                               const sn_session_record *record, const sn_worker_kind *workers,
-                               sn_error *error)
+                               const sn_session_record *record, const sn_session_conditions *conditions,
+                               const sn_worker_kind *workers, sn_error *error)
 {
     sn_region file = {0};
     int fd;
@@ -98,7 +98,8 @@ sn_status sn_checkpoint_resume(sn_worker **out, const sn_checkpoints *checkpoint
     if (status == SN_OK && (status = sn_region_new_file(&file, error)) == SN_OK &&
         (status = sn_pour(sn_fd_sink(&file.fd), fd, UINT64_MAX, error)) == SN_OK &&
         (status = sn_region_freeze(&file, error)) == SN_OK)
-        status = sn_unseal(out, &file, SN_FILE_CHECKPOINT, record, workers, checkpoints->keys, error);
+        status =
+            sn_unseal(out, &file, SN_FILE_CHECKPOINT, record, conditions, workers, checkpoints->keys, error);
     sn_fd_close(&fd);
     sn_region_free(&file);
     return status == SN_INVALID ? fail_damaged(record->id, error) : status;

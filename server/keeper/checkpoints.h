@@ -25,8 +25,9 @@ SN_MUST_USE sn_status sn_checkpoint_write(const sn_checkpoints *checkpoints, sn_
                                           sn_error *error);
 /* Starts a worker on it. */
 SN_MUST_USE sn_status sn_checkpoint_resume(sn_worker **out, const sn_checkpoints *checkpoints,
-                                           const sn_session_record *record, const sn_worker_kind *workers,
-                                           sn_error *error);
+                                           const sn_session_record *record,
+                                           const sn_session_conditions *conditions,
+                                           const sn_worker_kind *workers, sn_error *error);
 void sn_checkpoint_remove(const sn_checkpoints *checkpoints, const char *session);
 
 #endif

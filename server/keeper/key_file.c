@@ -55,6 +55,17 @@ static bool is_own_signer(sn_key_source *self, const sn_signer *signer)
     return found;
 }
 
+static bool is_own_recipient(sn_key_source *self, const sn_age_recipient *recipient)
+{
+    key_file *keys = begin_reading(self);
+    bool found = false;
+
+    for (size_t i = 0; i < keys->count; i++)
+        found |= memcmp(keys->public_keys[i].recipient.bytes, recipient->bytes, sizeof recipient->bytes) == 0;
+    pthread_rwlock_unlock(&keys->lock);
+    return found;
+}
+
 static sn_status unwrap(sn_key_source *self, sn_age_file_key *out, sn_bytes file, sn_error *error)
 {
     key_file *keys = begin_reading(self);
@@ -180,9 +191,10 @@ sn_status sn_key_file_open(sn_key_source **out, const sn_state_dir *dir, bool ma
     *out = NULL;
     if (!keys)
         return sn_fail_memory(error);
-    *keys = (key_file){.source = {current, is_own_signer, rotate, unwrap, sign, close_source},
-                       .dir = dir,
-                       .lock = PTHREAD_RWLOCK_INITIALIZER};
+    *keys =
+        (key_file){.source = {current, is_own_signer, is_own_recipient, rotate, unwrap, sign, close_source},
+                   .dir = dir,
+                   .lock = PTHREAD_RWLOCK_INITIALIZER};
     if (sodium_mlock(keys, sizeof *keys) != 0 && !may_swap) /* sodium_malloc tries too, but does not tell */
         status =
             sn_fail(error, SN_UNAVAILABLE, "weak_sandbox", NULL,

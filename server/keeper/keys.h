@@ -17,6 +17,7 @@ struct sn_key_source {
     sn_public_keys (*current)(sn_key_source *self);
     /* Whether it is the current signer, or was one before a rotation. */
     bool (*is_own_signer)(sn_key_source *self, const sn_signer *signer);
+    bool (*is_own_recipient)(sn_key_source *self, const sn_age_recipient *recipient); /* likewise */
     /* Durably makes new keys the current ones. The old still unwrap. */
     sn_status (*rotate)(sn_key_source *self, sn_error *error);
     /* Gets the file key from the header at the start of an age file. */

@@ -1,7 +1,6 @@
 #include "server/keeper/ledger.h"
 
 #include <pthread.h>
-#include <sodium.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -15,7 +14,7 @@ enum { BLOCKS_PER_LIMIT = 100, MOST_BLOCK_ROWS = 1 << 20, STOP = 0 /* the event 
 
 /* Workers can write the meter, so the keeper believes `used` only between two figures of its own. */
 typedef struct {
-    char name[2 * crypto_generichash_BYTES + 1];
+    sn_account_name name;
     sn_region meter;
     uint64_t seen, durable;
     size_t leases;
@@ -64,7 +63,7 @@ static sn_status raise_ceiling(const sn_lease *lease, uint64_t wanted, sn_error 
 
     uint64_t ceiling = a->seen + (share < MOST_BLOCK_ROWS ? share : MOST_BLOCK_ROWS);
     ceiling = ceiling < wanted ? wanted : ceiling > lease->max_rows ? lease->max_rows : ceiling;
-    sn_status status = sn_store_set_rows(lease->ledger->store, a->name, ceiling, error);
+    sn_status status = sn_store_set_rows(lease->ledger->store, a->name.text, ceiling, error);
     if (status == SN_OK)
         atomic_store(&meter_of(a)->durable, a->durable = ceiling);
     return status;
@@ -150,22 +149,18 @@ void sn_ledger_free(sn_ledger *ledger)
     release(ledger);
 }
 
-/* The store gets only a hash, since whoever knows a lineage can spend its rows. */
 static sn_status open_account(account **out, const sn_ledger *ledger, const char *lineage, sn_error *error)
 {
-    uint8_t digest[crypto_generichash_BYTES];
-    account fresh = {0};
+    account fresh = {.name = sn_account_name_of(lineage)};
 
-    crypto_generichash(digest, sizeof digest, (const uint8_t *)lineage, strlen(lineage), NULL, 0);
-    sodium_bin2hex(fresh.name, sizeof fresh.name, digest, sizeof digest);
     for (const sn_lease *lease = ledger->leases; lease; lease = lease->next) {
-        if (strcmp(lease->account->name, fresh.name) == 0) {
+        if (strcmp(lease->account->name.text, fresh.name.text) == 0) {
             (*out = lease->account)->leases++;
             return SN_OK;
         }
     }
 
-    sn_status status = sn_store_get_rows(ledger->store, &fresh.durable, fresh.name, error);
+    sn_status status = sn_store_get_rows(ledger->store, &fresh.durable, fresh.name.text, error);
     if (status != SN_OK || (status = sn_region_new_window(&fresh.meter, sizeof(sn_meter), error)) != SN_OK)
         return status;
     if (!(*out = malloc(sizeof fresh))) {
@@ -187,7 +182,7 @@ static void close_account(account *a, const sn_ledger *ledger)
     if (!a || --a->leases > 0)
         return;
     read_meter(a);
-    if (a->seen < a->durable && sn_store_set_rows(ledger->store, a->name, a->seen, &error) != SN_OK)
+    if (a->seen < a->durable && sn_store_set_rows(ledger->store, a->name.text, a->seen, &error) != SN_OK)
         sn_log_warning("unused rows stay counted: %s", error.message);
     sn_region_free(&a->meter);
     free(a);

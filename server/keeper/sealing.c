@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "server/common/system.h"
+#include "server/keeper/admission.h"
 
 #define MANIFEST_ALLOWANCE ((uint64_t)64 << 20) /* what a file may hold beyond the session's memory */
 
@@ -22,7 +23,7 @@ static sn_status write_manifest(sn_buffer *text, json_t *fields, sn_file_kind ki
     if (!fields)
         return sn_fail_message(error);
 
-    json_t *policy = sn_policy_to_json(&worker->terms.policy);
+    json_t *policy = sn_policy_to_json(&worker->terms.policy, &worker->policy_keys);
     json_object_del(fields, "format");
     json_object_del(fields, "kind");
     if (kind == SN_FILE_MODEL)
@@ -31,7 +32,8 @@ static sn_status write_manifest(sn_buffer *text, json_t *fields, sn_file_kind ki
         json_object_set_new(fields, "lineage", json_string(worker->lineage)) != 0 ||
         (kind == SN_FILE_CHECKPOINT &&
          (json_object_set_new(fields, "session", json_string(worker->terms.id)) != 0 ||
-          json_object_set_new(fields, "model_signer", json_string(worker->terms.signer)) != 0)))
+          json_object_set_new(fields, "model_signer", json_string(worker->terms.signer)) != 0 ||
+          json_object_set_new(fields, "file_policy", sn_digest_to_json(&worker->file_policy)) != 0)))
         return sn_fail_memory(error);
 
     const sn_status status = sn_worker_state_privacy(worker, fields, error);
@@ -39,16 +41,14 @@ static sn_status write_manifest(sn_buffer *text, json_t *fields, sn_file_kind ki
 }
 
 static sn_status write_age_header(sn_sink output, sn_age_file_key *key, sn_file_kind kind,
-                                  const sn_policy *policy, sn_key_source *keys, sn_error *error)
+                                  const sn_key_list *listed, sn_key_source *keys, sn_error *error)
 {
-    sn_age_recipient recipients[1 + SN_MAX_POLICY_RECIPIENTS] = {keys->current(keys).recipient};
-    const size_t others = kind == SN_FILE_MODEL ? policy->recipient_count : 0;
+    sn_age_recipient recipients[1 + SN_MAX_RECIPIENTS] = {keys->current(keys).recipient};
+    const size_t others = kind == SN_FILE_MODEL ? sn_key_list_count(listed) : 0;
     sn_buffer header = {0};
 
     for (size_t i = 0; i < others; i++)
-        if (!sn_age_recipient_parse(&recipients[1 + i], policy->recipients[i]))
-            return sn_fail(error, SN_INTERNAL, "bad_recipient", "policy.recipients",
-                           "a recipient is not valid");
+        memcpy(recipients[1 + i].bytes, sn_key_list_at(listed, i), SN_PUBLIC_KEY_SIZE);
     sn_status status = sn_age_header_make(&header, key, recipients, 1 + others, error);
     if (status == SN_OK)
         status = sn_sink_write(output, sn_buffer_bytes(&header), error);
@@ -95,7 +95,8 @@ static sn_status order_seal(sn_sink output, sn_file_kind kind, sn_worker *worker
     if ((status = sn_message_note(&digest, sizeof digest, offer, error)) == SN_OK &&
         (status = write_manifest(&manifest, offer->body.fields, kind, worker, error)) == SN_OK &&
         (status = keys->sign(keys, &order.signature, sn_buffer_bytes(&manifest), &digest, error)) == SN_OK &&
-        (status = write_age_header(output, &order.key, kind, &worker->terms.policy, keys, error)) == SN_OK &&
+        (status = write_age_header(output, &order.key, kind, worker->policy_keys.recipients, keys, error)) ==
+            SN_OK &&
         (status = sn_body_borrow(&body, SN_MANIFEST_TENSOR, SN_U8, 1, &manifest.size, manifest.data,
                                  error)) == SN_OK)
         status = collect_payload(
@@ -140,7 +141,7 @@ static sn_status inherit(sn_worker *worker, const json_t *manifest, sn_error *er
     const json_t *policy = json_object_get(manifest, "policy");
     const char *lineage = json_string_value(json_object_get(manifest, "lineage"));
 
-    if (!policy || sn_policy_from_json(&worker->terms.policy, policy, error) != SN_OK)
+    if (!policy || sn_policy_from_json(&worker->terms.policy, &worker->policy_keys, policy, error) != SN_OK)
         return sn_fail(error, SN_INVALID, "bad_manifest", NULL,
                        "the sealed file's policy is missing, not valid, or needs a newer daemon");
     if (!lineage || strlen(lineage) != SN_LINEAGE_SIZE - 1 || lineage[strspn(lineage, "0123456789abcdef")])
@@ -161,26 +162,11 @@ static sn_status inherit_statement(sn_worker *worker, const json_t *manifest, co
                                 error);
 }
 
-static sn_status check_signer(const sn_session_record *record, const char *signer, sn_error *error)
+static sn_status admit_model(sn_worker *worker, const sn_signer *signer,
+                             const sn_session_conditions *conditions, sn_error *error)
 {
-    if (sn_policy_accepts_signer(&record->policy, signer))
-        return SN_OK;
-    return sn_fail(error, SN_FORBIDDEN, "signer_not_accepted", NULL,
-                   "the session takes only sealed files from its `signers`, and this one is %s",
-                   signer ? "from another" : "plain");
-}
-
-static sn_status admit_model(sn_worker *worker, const sn_signer *signer, const sn_session_record *record,
-                             sn_error *error)
-{
-    const sn_policy file = worker->terms.policy;
-
     sn_signer_format(worker->terms.signer, signer);
-    worker->terms.policy = sn_policy_merge(record->has_policy ? &record->policy : NULL, &file);
-    worker->lost_recipients = worker->terms.policy.recipient_count < file.recipient_count;
-    worker->terms.policy.signer_count = record->policy.signer_count; /* it may have them and no policy */
-    memcpy(worker->terms.policy.signers, record->policy.signers, sizeof record->policy.signers);
-    return check_signer(record, worker->terms.signer, error);
+    return sn_admit_sealed_file(worker, conditions, error);
 }
 
 /* Anyone can encrypt to the daemon, so only its own signature makes a checkpoint one. */
@@ -195,11 +181,14 @@ static sn_status admit_checkpoint(sn_worker *worker, const json_t *manifest, con
         return sn_fail(error, SN_INVALID, "bad_manifest", NULL,
                        "this daemon did not make it for this session");
     snprintf(worker->terms.signer, sizeof worker->terms.signer, "%s", model_signer);
+    /* Checkpoints from before federations have none. */
+    if (!sn_digest_from_json(&worker->file_policy, json_object_get(manifest, "file_policy")))
+        worker->file_policy = sn_policy_digest(&worker->terms.policy, &worker->policy_keys);
     return SN_OK;
 }
 
 static sn_status verify(sn_worker *worker, const sn_message *opened, sn_file_kind kind,
-                        const sn_session_record *record, sn_key_source *keys, sn_error *error)
+                        const sn_session_conditions *conditions, sn_key_source *keys, sn_error *error)
 {
     const sn_tensor *text = sn_body_find(&opened->body, SN_MANIFEST_TENSOR);
     json_t *manifest = NULL;
@@ -213,26 +202,25 @@ static sn_status verify(sn_worker *worker, const sn_message *opened, sn_file_kin
         (status = inherit(worker, manifest, error)) == SN_OK &&
         (status = inherit_statement(worker, manifest, &claim.signature.signer, keys, error)) == SN_OK)
         status = kind == SN_FILE_MODEL
-                     ? admit_model(worker, &claim.signature.signer, record, error)
+                     ? admit_model(worker, &claim.signature.signer, conditions, error)
                      : admit_checkpoint(worker, manifest, &claim.signature.signer, keys, error);
     json_decref(manifest);
     return status;
 }
 
-static sn_status check_model_file(const sn_region *file, const sn_session_record *record, size_t memory,
-                                  sn_error *error)
+static sn_status check_model_file(const sn_region *file, size_t memory, sn_error *error)
 {
     if (file->size == 0)
         return sn_fail(error, SN_INVALID, "damaged_file", NULL, "the body is empty; send a model file");
     if (file->size > memory)
         return sn_fail(error, SN_TOO_LARGE, "too_large", NULL,
                        "the file is larger than the session's memory, %zu bytes", memory);
-    return sn_age_detect(sn_region_bytes(file)) ? SN_OK : check_signer(record, NULL, error);
+    return SN_OK;
 }
 
 sn_status sn_unseal(sn_worker **out, const sn_region *file, sn_file_kind kind,
-                    const sn_session_record *record, const sn_worker_kind *workers, sn_key_source *keys,
-                    sn_error *error)
+                    const sn_session_record *record, const sn_session_conditions *conditions,
+                    const sn_worker_kind *workers, sn_key_source *keys, sn_error *error)
 {
     const bool is_model = kind == SN_FILE_MODEL, sealed = !is_model || sn_age_detect(sn_region_bytes(file));
     sn_age_file_key key = {0};
@@ -241,21 +229,20 @@ sn_status sn_unseal(sn_worker **out, const sn_region *file, sn_file_kind kind,
                                  .note = sealed ? SN_NOTE(key) : (sn_bytes){0}};
     sn_message opened = {0};
     sn_worker *worker = NULL;
-    sn_status status =
-        is_model ? check_model_file(file, record, sn_worker_memory(workers, record), error) : SN_OK;
+    sn_status status = is_model ? check_model_file(file, sn_worker_memory(workers, record), error) : SN_OK;
 
     if (status == SN_OK && sealed)
         status = keys->unwrap(keys, &key, sn_region_bytes(file), error);
     if (status == SN_OK)
         status = sn_worker_start(&worker, workers, record, error);
+    if (status == SN_OK && !sealed)
+        status = sn_admit_plain_file(worker, conditions, error);
     if (status == SN_OK)
         status = sn_call(&worker->process.channel, &request, &opened, error);
     if (status == SN_OK && sealed)
-        status = verify(worker, &opened, kind, record, keys, error);
-    else if (status == SN_OK)
-        worker->privacy.other_training = true; /* nobody vouches for a plain file */
+        status = verify(worker, &opened, kind, conditions, keys, error);
     if (status == SN_OK)
-        status = sn_worker_begin(worker, NULL, NULL, error);
+        status = sn_worker_begin(worker, conditions->accepts, NULL, NULL, error);
 
     sodium_memzero(&key, sizeof key);
     sn_message_clear(&opened);

@@ -18,9 +18,9 @@ SN_MUST_USE sn_status sn_seal(sn_sink output, int64_t *step, sn_file_kind kind, 
 void sn_seal_cancel(sn_worker *worker);
 
 /* Starts a fresh worker on a frozen file. A model file, sealed or plain, gets the policy that it and the
- * session's record leave; a checkpoint gets its own back. No other worker is touched. */
+ * session's conditions leave; a checkpoint gets its own back. No other worker is touched. */
 SN_MUST_USE sn_status sn_unseal(sn_worker **out, const sn_region *file, sn_file_kind kind,
-                                const sn_session_record *record, const sn_worker_kind *workers,
-                                sn_key_source *keys, sn_error *error);
+                                const sn_session_record *record, const sn_session_conditions *conditions,
+                                const sn_worker_kind *workers, sn_key_source *keys, sn_error *error);
 
 #endif

@@ -1,6 +1,7 @@
 /* Creating and ending sessions, and moving their models in and out. */
 #include "server/common/clock.h"
 #include "server/common/system.h"
+#include "server/keeper/admission.h"
 #include "server/keeper/handlers.h"
 
 static sn_sessions *sessions_of(const sn_keeper_request *call)
@@ -18,28 +19,10 @@ sn_status sn_list_sessions(sn_keeper_request *call, sn_error *error)
     return status == SN_OK ? sn_sessions_mark_live(sessions_of(call), list, error) : status;
 }
 
-/* `signers` may stand beside the policy, so that a session can pin them and still take its policy from a
- * file. */
-static sn_status read_terms(sn_session_record *record, json_t *fields, sn_error *error)
-{
-    const json_t *policy = json_object_get(fields, "policy");
-    sn_status status = sn_policy_from_json(&record->policy, policy, error);
-
-    record->has_policy = policy != NULL;
-    if (status != SN_OK || !json_object_get(fields, "signers"))
-        return status;
-    if (record->policy.signer_count > 0)
-        return sn_fail(error, SN_INVALID, "invalid_value", "signers",
-                       "give signers beside the policy or in it, not both");
-
-    status = sn_policy_read_signers(&record->policy, fields, error);
-    json_object_del(fields, "signers");
-    return status;
-}
-
 /* The checkpoint goes first, so that no record is ever without one. */
 static sn_status store_new_session(sn_keeper_request *call, const sn_session_record *record,
-                                   sn_worker *worker, const json_t *created, sn_error *error)
+                                   const sn_session_conditions *conditions, sn_worker *worker,
+                                   const json_t *created, sn_error *error)
 {
     const sn_checkpoints *checkpoints = &sessions_of(call)->checkpoints;
     char token_id[SN_MAX_ID];
@@ -52,12 +35,14 @@ static sn_status store_new_session(sn_keeper_request *call, const sn_session_rec
 
     sn_id_make(token_id);
     if (status == SN_OK && (status = sn_checkpoint_write(checkpoints, worker, error)) == SN_OK &&
-        (status = sn_store_add_session(call->keeper->store, record, token_id, &hash, error)) != SN_OK)
+        (status = sn_store_add_session(call->keeper->store, record, conditions, token_id, &hash, error)) !=
+            SN_OK)
         sn_checkpoint_remove(checkpoints, record->id);
     return status;
 }
 
-static sn_status fill_new_seat(sn_keeper_request *call, const sn_session_record *record, sn_error *error)
+static sn_status fill_new_seat(sn_keeper_request *call, const sn_session_record *record,
+                               const sn_session_conditions *conditions, sn_error *error)
 {
     sn_message created = {0};
     sn_worker *worker = NULL;
@@ -65,8 +50,10 @@ static sn_status fill_new_seat(sn_keeper_request *call, const sn_session_record 
 
     if ((status = sn_seat_make_room(call->seat, error)) == SN_OK &&
         (status = sn_worker_start(&worker, &sessions_of(call)->workers, record, error)) == SN_OK &&
-        (status = sn_worker_begin(worker, &call->request.body, &created, error)) == SN_OK &&
-        (status = store_new_session(call, record, worker, created.body.fields, error)) == SN_OK)
+        (status = sn_admit_new(worker, conditions, error)) == SN_OK &&
+        (status = sn_worker_begin(worker, conditions->accepts, &call->request.body, &created, error)) ==
+            SN_OK &&
+        (status = store_new_session(call, record, conditions, worker, created.body.fields, error)) == SN_OK)
         sn_seat_replace_worker(call->seat, worker);
     else
         sn_worker_stop(worker);
@@ -77,16 +64,19 @@ static sn_status fill_new_seat(sn_keeper_request *call, const sn_session_record 
 sn_status sn_create_session(sn_keeper_request *call, sn_error *error)
 {
     sn_session_record record = {.memory_quota = (size_t)call->access.who.quota.memory};
+    sn_session_conditions conditions;
     sn_status status;
 
     sn_id_make(record.id);
     memcpy(record.key, call->access.who.key, sizeof record.key);
-    if ((status = read_terms(&record, call->request.body.fields, error)) != SN_OK ||
-        (status = sn_store_check_session_quota(call->keeper->store, record.key, error)) != SN_OK ||
-        (status = sn_sessions_enter_new(sessions_of(call), &call->seat, &record, error)) != SN_OK)
-        return status;
-    memcpy(call->item, record.id, sizeof record.id);
-    return sn_seat_leave(call->seat, fill_new_seat(call, &record, error), error);
+    if ((status = sn_conditions_read(&conditions, call->request.body.fields, error)) == SN_OK &&
+        (status = sn_store_check_session_quota(call->keeper->store, record.key, error)) == SN_OK &&
+        (status = sn_sessions_enter_new(sessions_of(call), &call->seat, &record, error)) == SN_OK) {
+        memcpy(call->item, record.id, sizeof record.id);
+        status = sn_seat_leave(call->seat, fill_new_seat(call, &record, &conditions, error), error);
+    }
+    sn_conditions_clear(&conditions);
+    return status;
 }
 
 sn_status sn_delete_session(sn_keeper_request *call, sn_error *error)
@@ -129,6 +119,10 @@ static sn_status reply_with_warnings(sn_keeper_request *call, const sn_worker *w
                                   "cannot open what it saves; "
                                   "list them, or create the session with no policy"
                                 : NULL,
+        worker->lost_federation ? "the session's policy and the file's do not give the same federation, so "
+                                  "the model has none here; "
+                                  "give the file's, or create the session with no policy"
+                                : NULL,
         sn_policy_has_expired(&worker->terms.policy) ? "the model's policy has expired, so it cannot be used"
                                                      : NULL};
     json_t *list;
@@ -143,17 +137,21 @@ static sn_status reply_with_warnings(sn_keeper_request *call, const sn_worker *w
 sn_status sn_load_model(sn_keeper_request *call, sn_error *error)
 {
     sn_sessions *sessions = sessions_of(call);
+    const sn_session_record *record = &call->access.session;
+    sn_session_conditions conditions;
     sn_worker *worker = NULL;
     sn_status status;
 
-    if ((status = sn_seat_make_room(call->seat, error)) == SN_OK &&
-        (status = sn_unseal(&worker, &call->request.file, SN_FILE_MODEL, &call->access.session,
+    if ((status = sn_store_read_conditions(sessions->store, &conditions, record->id, error)) == SN_OK &&
+        (status = sn_seat_make_room(call->seat, error)) == SN_OK &&
+        (status = sn_unseal(&worker, &call->request.file, SN_FILE_MODEL, record, &conditions,
                             &sessions->workers, call->keeper->keys, error)) == SN_OK &&
         (status = reply_with_warnings(call, worker, error)) == SN_OK &&
         (status = sn_checkpoint_write(&sessions->checkpoints, worker, error)) == SN_OK)
         sn_seat_replace_worker(call->seat, worker);
     else
         sn_worker_stop(worker);
+    sn_conditions_clear(&conditions);
     return status;
 }
 

@@ -131,12 +131,15 @@ sn_status sn_seat_leave(sn_seat *seat, sn_status status, sn_error *error)
 sn_status sn_seat_resume(sn_seat *seat, sn_worker **out, sn_error *error)
 {
     sn_sessions *sessions = seat->sessions;
+    sn_session_conditions conditions;
     sn_status status;
 
-    if ((status = sn_seat_make_room(seat, error)) == SN_OK &&
-        (status = sn_checkpoint_resume(out, &sessions->checkpoints, &seat->record, &sessions->workers,
-                                       error)) == SN_OK)
+    if ((status = sn_store_read_conditions(sessions->store, &conditions, seat->record.id, error)) == SN_OK &&
+        (status = sn_seat_make_room(seat, error)) == SN_OK &&
+        (status = sn_checkpoint_resume(out, &sessions->checkpoints, &seat->record, &conditions,
+                                       &sessions->workers, error)) == SN_OK)
         sn_seat_replace_worker(seat, *out);
+    sn_conditions_clear(&conditions);
     return status;
 }
 

@@ -62,7 +62,6 @@ sn_status sn_worker_start(sn_worker **out, const sn_worker_kind *kind, const sn_
     if (!worker)
         return sn_fail_memory(error);
     worker->kind = kind;
-    worker->terms.policy = sn_policy_merge(&record->policy, NULL);
     memcpy(worker->terms.id, record->id, sizeof record->id);
     sn_random_hex(worker->lineage, sizeof worker->lineage);
 
@@ -75,21 +74,34 @@ sn_status sn_worker_start(sn_worker **out, const sn_worker_kind *kind, const sn_
     return status;
 }
 
-sn_status sn_worker_begin(sn_worker *worker, const sn_body *creation, sn_message *reply, sn_error *error)
+/* Adds what the worker only shows to callers, to the fields of creation if there are any. */
+static sn_status write_terms(json_t *fields, sn_worker *worker, json_t *accepts, const sn_body *creation,
+                             sn_error *error)
+{
+    if ((creation && creation->fields && json_object_update(fields, creation->fields) != 0) ||
+        json_object_set_new(fields, "policy",
+                            sn_policy_to_json(&worker->terms.policy, &worker->policy_keys)) != 0 ||
+        json_object_set(fields, "accepts", accepts ? accepts : json_null()) != 0)
+        return sn_fail_memory(error);
+    return creation ? SN_OK : sn_worker_state_privacy(worker, fields, error);
+}
+
+sn_status sn_worker_begin(sn_worker *worker, json_t *accepts, const sn_body *creation, sn_message *reply,
+                          sn_error *error)
 {
     const sn_policy *policy = &worker->terms.policy;
-    sn_body inherited = {.fields = creation ? NULL : json_object()};
-    sn_outgoing request = {
-        .kind = SN_MSG_BEGIN, .note = SN_NOTE(worker->terms), .body = creation ? creation : &inherited};
-    sn_status status = creation ? SN_OK : sn_worker_state_privacy(worker, inherited.fields, error);
+    sn_body body = creation ? *creation : (sn_body){0};
+    sn_outgoing request = {.kind = SN_MSG_BEGIN, .note = SN_NOTE(worker->terms), .body = &body};
 
+    body.fields = json_object();
+    sn_status status = write_terms(body.fields, worker, accepts, creation, error);
     if (status == SN_OK && policy->has_max_rows)
         status = sn_lease_begin(&worker->lease, &request.socket, &request.window, worker->kind->ledger,
                                 worker->lineage, policy->max_rows, error);
     if (status == SN_OK)
         status = sn_call(&worker->process.channel, &request, reply, error);
     sn_fd_close(&request.socket);
-    sn_body_clear(&inherited);
+    json_decref(body.fields);
     worker->stored_changes = sn_worker_changes(worker);
     worker->touched = sn_now_ms();
     return status;
@@ -158,6 +170,7 @@ void sn_worker_stop(sn_worker *worker)
     if (!worker)
         return;
     end_process(worker);
+    sn_policy_keys_clear(&worker->policy_keys);
     sn_statement_clear(&worker->privacy);
     sodium_memzero(worker, sizeof *worker);
     free(worker);

@@ -20,8 +20,12 @@ typedef struct {
     const sn_worker_kind *kind;
     sn_child process;
     sn_session_terms terms;
+    sn_policy_keys policy_keys;
+    sn_digest
+        file_policy; /* of the policy as its file had it, before the session narrowed it; else of its own */
     char lineage[SN_LINEAGE_SIZE]; /* a secret that a model shares with its copies */
     bool lost_recipients;          /* that its file listed, and its session does not */
+    bool lost_federation;          /* since its file and its session do not give the same one */
     sn_statement privacy;
     sn_lease *lease;         /* under max_rows */
     sn_region pulse;         /* an sn_pulse */
@@ -35,13 +39,13 @@ SN_MUST_USE sn_status sn_worker_kind_open(sn_worker_kind *out, const sn_worker_s
 /* The daemon's limit, or the key's if that is lower. */
 size_t sn_worker_memory(const sn_worker_kind *kind, const sn_session_record *record);
 
-/* A process with no model yet. Its terms are those of a new lineage in this session. */
+/* A process with no model yet. It has a new lineage, and a policy that allows the least (admission.h). */
 SN_MUST_USE sn_status sn_worker_start(sn_worker **out, const sn_worker_kind *kind,
                                       const sn_session_record *record, sn_error *error);
 /* Gives it its terms, and so its model: the file that it has open, or what `creation` describes.
- * `creation` and `reply` may be NULL. */
-SN_MUST_USE sn_status sn_worker_begin(sn_worker *worker, const sn_body *creation, sn_message *reply,
-                                      sn_error *error);
+ * `accepts`, which is the session's, `creation` and `reply` may be NULL. */
+SN_MUST_USE sn_status sn_worker_begin(sn_worker *worker, json_t *accepts, const sn_body *creation,
+                                      sn_message *reply, sn_error *error);
 /* Gives it a new channel for callers of one role, and gives back the front's end. */
 SN_MUST_USE sn_status sn_worker_attach(sn_worker *worker, sn_channel *front, sn_grant grant, sn_error *error);
 /* Cuts the front off, once the calls that it has sent are answered. */

@@ -1,4 +1,5 @@
 /* The commands that build and describe a network. */
+#include "proto/accepts.h"
 #include "proto/fields.h"
 #include "server/worker/darknet/import.h"
 #include "server/worker/record.h"
@@ -53,6 +54,8 @@ sn_status sn_handle_create(sn_session *session, const sn_body *request, sn_body 
 
     if (session->model)
         return sn_fail(error, SN_CONFLICT, "wrong_state", NULL, "the session has been created already");
+    if (session->takes_only_files && (network || json_object_get(request->fields, "cfg")))
+        return sn_accepts_refuse_unsealed(error);
     if (json_object_get(request->fields, "cfg") || json_object_get(request->fields, "range"))
         return create_from_cfg(session, request->fields, reply, error);
     if (network)
@@ -61,7 +64,10 @@ sn_status sn_handle_create(sn_session *session, const sn_body *request, sn_body 
         status =
             sn_fail(error, SN_INVALID, "missing_field", "network", "layers need a network, for their input");
     if (status == SN_OK)
-        status = sn_reply_set(reply, "warnings", add_warnings(json_array(), &session->policy, model), error);
+        status = sn_reply_set(reply, "warnings",
+                              session->takes_only_files ? json_array()
+                                                        : add_warnings(json_array(), &session->policy, model),
+                              error);
     if (status == SN_OK)
         sn_session_install(session, model);
     else
@@ -120,8 +126,7 @@ sn_status sn_handle_describe(sn_session *session, const sn_body *request, sn_bod
         status = sn_reply_set(reply, "dtype", describe_dtype(session), error);
     if (status == SN_OK)
         status = sn_reply_set(reply, "rows_left", describe_rows_left(session), error);
-    return status != SN_OK ? status
-                           : sn_reply_set(reply, "policy", sn_policy_to_json(&session->policy), error);
+    return status;
 }
 
 /* ---- The network ---- */
@@ -204,6 +209,8 @@ static sn_status reconfigure(sn_model *model, const json_t *fields, sn_error *er
 sn_status sn_handle_network(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
 {
     (void)reply;
+    if (session->takes_only_files && !session->ready)
+        return sn_accepts_refuse_unsealed(error);
     return session->ready ? reconfigure(session->model, request->fields, error)
                           : rebuild(session, request->fields, error);
 }

@@ -377,7 +377,7 @@ static const allowance reply_tensors[] = {
 /* clang-format off */
 static const allowance reply_fields[] = {
     /* the description, which callers wrote */
-    {"state", 0}, {"network", 0}, {"layers", 0}, {"shapes", 0}, {"parameters", 0}, {"policy", 0},
+    {"state", 0}, {"network", 0}, {"layers", 0}, {"shapes", 0}, {"parameters", 0},
     {"warnings", 0}, {"index", 0}, {"shape", 0}, {"bytes", 0}, {"nodes", 0},
     {"training", 0}, {"inference", 0}, {"dtype", 0},
     /* counts */

@@ -23,7 +23,8 @@ typedef struct {
     sn_session_terms terms;
     nn_runtime *runtime;
     sn_session *session;
-    json_t *privacy; /* the keeper's statement of how the model was trained; NULL for a new one */
+    json_t *policy, *accepts; /* as the keeper words them, with their long lists */
+    json_t *privacy;          /* the keeper's statement of how the model was trained; NULL for a new one */
     sn_job_thread trainer;
 
     sn_region pulse_window, meter_window;
@@ -131,6 +132,14 @@ static void take_privacy(worker *self, const sn_message *request)
     self->privacy = json_incref(json_object_get(request->body.fields, "privacy"));
 }
 
+static void take_conditions(worker *self, const sn_message *request)
+{
+    self->policy = json_incref(json_object_get(request->body.fields, "policy"));
+    self->accepts = json_incref(json_object_get(request->body.fields, "accepts"));
+    if (json_is_object(self->accepts))
+        sn_session_forbid_building(self->session);
+}
+
 static sn_status make_session(worker *self, const sn_model_file *file, sn_message *request, sn_body *reply,
                               sn_error *error)
 {
@@ -143,6 +152,7 @@ static sn_status make_session(worker *self, const sn_model_file *file, sn_messag
         status = connect_meter(self, request, error);
     if (status != SN_OK)
         return status;
+    take_conditions(self, request);
     if (file->content.manifest || file->is_tinymaix)
         take_privacy(self, request);
     if (file->is_tinymaix)
@@ -204,6 +214,8 @@ static sn_status add_terms(sn_body *description, const worker *self, sn_error *e
     const sn_session_terms *terms = &self->terms;
 
     if (json_object_set_new(description->fields, "id", json_string(terms->id)) != 0 ||
+        json_object_set(description->fields, "policy", self->policy) != 0 ||
+        json_object_set(description->fields, "accepts", self->accepts) != 0 ||
         json_object_set_new(description->fields, "privacy", describe_privacy(self)) != 0 ||
         (terms->signer[0] &&
          json_object_set_new(description->fields, "signer", json_string(terms->signer)) != 0))
@@ -426,6 +438,8 @@ int main(void)
         sn_channel_close(&self.fronts[i]);
     sn_job_thread_end(&self.trainer);
     sn_session_free(self.session);
+    json_decref(self.policy);
+    json_decref(self.accepts);
     json_decref(self.privacy);
     sn_channel_close(&self.leases);
     sn_region_free(&self.meter_window);

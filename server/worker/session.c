@@ -25,7 +25,7 @@ static const char *const no_fields[] = {NULL};
 
 static const route routes[SN_CMD_COUNT] = {
     [SN_CMD_CREATE] = {sn_handle_create, ANY_TIME, CHANGES,
-                       SN_NAMES("policy", "network", "layers", "cfg", "range")},
+                       SN_NAMES("policy", "accepts", "network", "layers", "cfg", "range")},
     [SN_CMD_DESCRIBE] = {sn_handle_describe, ANY_TIME, READS, no_fields},
     [SN_CMD_NETWORK] = {sn_handle_network, ANY_TIME, CHANGES, NULL},
     [SN_CMD_LAYER] = {sn_handle_layer, WITH_NETWORK, CHANGES, NULL},
@@ -87,6 +87,11 @@ void sn_session_free(sn_session *session)
 void sn_session_set_meter(sn_session *session, sn_row_meter meter)
 {
     session->meter = meter;
+}
+
+void sn_session_forbid_building(sn_session *session)
+{
+    session->takes_only_files = true;
 }
 
 sn_session_history sn_session_read_history(const sn_session *session)

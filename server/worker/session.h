@@ -21,6 +21,8 @@ void sn_session_free(sn_session *session);
 
 /* A policy with max_rows needs one. What it points at must outlive the session. */
 void sn_session_set_meter(sn_session *session, sn_row_meter meter);
+/* For a session with `accepts`: it may have no model but one from a file. */
+void sn_session_forbid_building(sn_session *session);
 
 /* Counts that only go up. */
 typedef struct {
@@ -35,8 +37,8 @@ sn_session_history sn_session_read_history(const sn_session *session);
 bool sn_session_holds_pass(const sn_session *session, sn_command latest);
 
 /* Serves creation (`network?`, and `layers?` or `cfg?` with `range?`, giving `warnings`, and in `layers` how
- * many the cfg has; a `policy` field is passed over), description and every model command but saving and
- * loading. Request and reply both pass the policy gate.
+ * many the cfg has; `policy` and `accepts` are passed over), description and every model command but saving
+ * and loading. Request and reply both pass the policy gate.
  *
  * `reply` starts empty, and is left empty on failure. Its tensors may borrow the session's memory, so send it
  * before the next call. The request's F32 and U8 `input` is read in place; all else is copied before use. */

@@ -33,7 +33,7 @@ struct sn_session {
     nn_host host;    /* all but the random source, which is each model's own */
     sn_model *model; /* NULL until a network is given */
     sn_darknet_layout darknet;
-    bool ready;
+    bool ready, takes_only_files;
     sn_targets stash; /* for the next training pass; it has no rows if there is none */
     sn_loss_tally loss;
     sn_row_buffers buffers;

@@ -123,7 +123,7 @@ static int start_worker(void **state)
 
     test_build_path(kind.program.path, "libexec/sealnet-worker");
     assert_ok(sn_worker_start(&worker, &kind, &(sn_session_record){.id = "test"}, &error));
-    assert_ok(sn_worker_begin(worker, &creation, NULL, &error));
+    assert_ok(sn_worker_begin(worker, NULL, &creation, NULL, &error));
     sn_body_clear(&creation);
     *state = worker;
     return 0;

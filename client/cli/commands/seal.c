@@ -21,19 +21,25 @@ typedef struct {
     model_file source; /* --model, or the bytes and tensors of --weights */
     network_file network;
     json_t *manifest;
-    sn_age_recipient recipients[MAX_REPEATS + SN_MAX_POLICY_RECIPIENTS];
+    sn_policy_keys policy_keys;
+    sn_age_recipient recipients[MAX_REPEATS + SN_MAX_RECIPIENTS];
     size_t recipient_count;
 } sealing;
 
+static void add_key(sealing *job, const uint8_t key[SN_PUBLIC_KEY_SIZE])
+{
+    for (size_t i = 0; i < job->recipient_count; i++)
+        if (memcmp(job->recipients[i].bytes, key, SN_PUBLIC_KEY_SIZE) == 0)
+            return;
+    memcpy(job->recipients[job->recipient_count++].bytes, key, SN_PUBLIC_KEY_SIZE);
+}
+
 static bool add_recipient(sealing *job, const char *text)
 {
-    sn_age_recipient *next = &job->recipients[job->recipient_count];
-    if (!sn_age_recipient_parse(next, text))
+    sn_age_recipient recipient;
+    if (!sn_age_recipient_parse(&recipient, text))
         return fail("--to must be a daemon's recipient, age1..., as 'sealnet info' prints it");
-    for (const sn_age_recipient *earlier = job->recipients; earlier < next; earlier++)
-        if (memcmp(earlier, next, sizeof *next) == 0)
-            return true;
-    job->recipient_count++;
+    add_key(job, recipient.bytes);
     return true;
 }
 
@@ -148,7 +154,8 @@ static bool settle_policy(sealing *job)
         return false;
     json_t *asked = policy_with_recipient(json_object_get(job->manifest, "policy"), job->key.recipient,
                                           !given[OPT_NO_OWNER]);
-    sn_status status = asked ? sn_policy_from_json(&policy, asked, &error) : sn_fail_memory(&error);
+    sn_status status =
+        asked ? sn_policy_from_json(&policy, &job->policy_keys, asked, &error) : sn_fail_memory(&error);
     json_decref(asked);
     if (status != SN_OK)
         return fail("%s: %s", error.field, error.message);
@@ -161,9 +168,9 @@ static bool settle_policy(sealing *job)
     if (policy.plain_weights)
         note("warning: under this policy, whoever loads the file can read its weights");
     for (size_t i = 0; i < policy.recipient_count; i++)
-        if (!add_recipient(job, policy.recipients[i]))
-            return false;
-    return json_object_set_new(job->manifest, "policy", sn_policy_to_json(&policy)) == 0 || fail_memory();
+        add_key(job, sn_key_list_at(job->policy_keys.recipients, i));
+    return json_object_set_new(job->manifest, "policy", sn_policy_to_json(&policy, &job->policy_keys)) == 0 ||
+           fail_memory();
 }
 
 static sn_status sign_and_encrypt(sn_buffer *out, const sealing *job, sn_error *error)
@@ -222,6 +229,7 @@ static bool seal(const arguments *args)
          check_model(&job) && settle_policy(&job) &&
          output_check(given[OPT_OUT], inputs, sizeof inputs / sizeof *inputs) && write_sealed(&job);
     json_decref(job.manifest);
+    sn_policy_keys_clear(&job.policy_keys);
     network_file_free(&job.network);
     model_file_free(&job.source);
     owner_key_wipe(&job.key);

@@ -59,6 +59,10 @@ static const char *const migrations[] = {
     "CREATE UNIQUE INDEX jobs_by_request ON jobs (session, request_key);"
     "CREATE UNIQUE INDEX running_jobs ON jobs (session) WHERE state = 'running';"
     "PRAGMA user_version = 3;",
+
+    "ALTER TABLE sessions ADD accepts TEXT;"
+    "CREATE TABLE rounds (account TEXT PRIMARY KEY, round INTEGER NOT NULL, tally TEXT NOT NULL) STRICT;"
+    "PRAGMA user_version = 4;",
 };
 enum { VERSION = sizeof migrations / sizeof *migrations };
 

@@ -1,4 +1,4 @@
-/* Sessions, and the rows that their models have seen. */
+/* Sessions, and the conditions that they were created under. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -23,45 +23,41 @@ sn_status sn_store_check_session_quota(sn_store *store, const char *key, sn_erro
     return status;
 }
 
-sn_status sn_store_add_session(sn_store *store, const sn_session_record *record, const char *token_id,
+sn_status sn_store_add_session(sn_store *store, const sn_session_record *record,
+                               const sn_session_conditions *conditions, const char *token_id,
                                const sn_token_hash *token, sn_error *error)
 {
-    sn_buffer policy = {0};
+    sn_buffer policy = {0}, accepts = {0};
     sn_status status = sql_begin(store, error);
 
     if (status == SN_OK)
         status = sn_store_check_session_quota(store, record->key, error);
     if (status == SN_OK)
-        status = sql_print_json(&policy, sn_policy_to_json(&record->policy), error);
+        status = sql_print_json(&policy, json_incref(conditions->policy), error);
+    if (status == SN_OK && conditions->accepts)
+        status = sql_print_json(&accepts, json_incref(conditions->accepts), error);
     if (status == SN_OK)
-        status = sql_run(
-            store, "INSERT INTO sessions (id, key, policy, has_policy) VALUES (?, ?, ?, ?)",
-            SQL_VALUES(record->id, record->key, (const char *)policy.data, SQL_INTEGER(record->has_policy)),
-            error);
+        status = sql_run(store,
+                         "INSERT INTO sessions (id, key, policy, has_policy, accepts) VALUES (?, ?, ?, ?, ?)",
+                         SQL_VALUES(record->id, record->key, (const char *)policy.data,
+                                    SQL_INTEGER(conditions->has_policy), (const char *)accepts.data),
+                         error);
     if (status == SN_OK)
         status = sn_store_add_token(store, record->id, token_id, "session", token, error);
     sn_buffer_free(&policy);
+    sn_buffer_free(&accepts);
     return sql_finish(store, status, error);
 }
 
 static sn_status read_record(void *out, sqlite3_stmt *row, sn_error *error)
 {
     sn_session_record *record = out;
-    json_t *policy = NULL;
-    sn_status status = SN_OK;
 
+    (void)error;
     snprintf(record->id, sizeof record->id, "%s", sql_text(row, 0));
     snprintf(record->key, sizeof record->key, "%s", sql_text(row, 1));
-    record->has_policy = sqlite3_column_int(row, 3);
-    record->memory_quota = (size_t)sqlite3_column_int64(row, 4);
-    if (sqlite3_column_type(row, 2) != SQLITE_NULL)
-        status = sn_json_parse(&policy, sn_text_bytes(sql_text(row, 2)), error);
-    if (status == SN_OK)
-        status = sn_policy_from_json(&record->policy, policy, error);
-    json_decref(policy);
-    if (status == SN_INVALID)
-        return sn_fail(error, SN_INTERNAL, "store_failed", NULL, "the session's stored policy is damaged");
-    return status;
+    record->memory_quota = (size_t)sqlite3_column_int64(row, 2);
+    return SN_OK;
 }
 
 sn_status sn_store_find_session(sn_store *store, sn_session_record *out, const char *id, const char *key,
@@ -69,10 +65,51 @@ sn_status sn_store_find_session(sn_store *store, sn_session_record *out, const c
 {
     *out = (sn_session_record){0};
     sn_status status = sql_query(store,
-                                 "SELECT s.id, key, policy, has_policy, max_memory FROM sessions s"
+                                 "SELECT s.id, key, max_memory FROM sessions s"
                                  " JOIN keys k ON k.id = key WHERE s.id = ? AND key = coalesce(?, key)",
                                  SQL_VALUES(id, key), read_record, out, error);
     return status == SN_OK && !out->id[0] ? sn_fail_no_session(error) : status;
+}
+
+static sn_status read_json_column(json_t **out, sqlite3_stmt *row, int column, sn_error *error)
+{
+    if (sqlite3_column_type(row, column) == SQLITE_NULL)
+        return SN_OK;
+    const sn_status status = sn_json_parse(out, sn_text_bytes(sql_text(row, column)), error);
+    return status == SN_INVALID ? sn_fail_damaged_conditions(error) : status;
+}
+
+typedef struct {
+    sn_session_conditions *conditions;
+    bool found;
+} conditions_query;
+
+static sn_status read_conditions(void *out, sqlite3_stmt *row, sn_error *error)
+{
+    conditions_query *query = out;
+    const sn_status status = read_json_column(&query->conditions->policy, row, 0, error);
+
+    query->found = true;
+    query->conditions->has_policy = sqlite3_column_int(row, 1);
+    return status == SN_OK ? read_json_column(&query->conditions->accepts, row, 2, error) : status;
+}
+
+sn_status sn_store_read_conditions(sn_store *store, sn_session_conditions *out, const char *id,
+                                   sn_error *error)
+{
+    conditions_query query = {.conditions = out};
+
+    *out = (sn_session_conditions){0};
+    const sn_status status = sql_query(store, "SELECT policy, has_policy, accepts FROM sessions WHERE id = ?",
+                                       SQL_VALUES(id), read_conditions, &query, error);
+    return status == SN_OK && !query.found ? sn_fail_no_session(error) : status;
+}
+
+void sn_conditions_clear(sn_session_conditions *conditions)
+{
+    json_decref(conditions->policy);
+    json_decref(conditions->accepts);
+    *conditions = (sn_session_conditions){0};
 }
 
 sn_status sn_store_delete_session(sn_store *store, const char *id, sn_error *error)
@@ -84,22 +121,6 @@ sn_status sn_store_list_sessions(sn_store *store, json_t *list, const char *key,
 {
     return sql_query(store, "SELECT id, created FROM sessions WHERE key = coalesce(?, key) ORDER BY rowid",
                      SQL_VALUES(key), sql_append_object, list, error);
-}
-
-sn_status sn_store_get_rows(sn_store *store, uint64_t *rows, const char *account, sn_error *error)
-{
-    int64_t count = 0;
-    sn_status status = sql_query(store, "SELECT rows FROM row_counts WHERE account = ?", SQL_VALUES(account),
-                                 sql_read_integer, &count, error);
-
-    *rows = (uint64_t)count;
-    return status;
-}
-
-sn_status sn_store_set_rows(sn_store *store, const char *account, uint64_t rows, sn_error *error)
-{
-    return sql_run(store, "INSERT OR REPLACE INTO row_counts (account, rows) VALUES (?, ?)",
-                   SQL_VALUES(account, SQL_INTEGER((int64_t)rows)), error);
 }
 
 sn_status sn_store_count_sessions(sn_store *store, int64_t *out, sn_error *error)

@@ -70,18 +70,30 @@ typedef struct {
     char id[SN_MAX_ID];
     char key[SN_MAX_ID];
     size_t memory_quota; /* its key's, or 0 */
-    bool has_policy;     /* whether one was given at creation; a loaded file may tighten it */
-    sn_policy policy;    /* without one, it may still list signers */
 } sn_session_record;
+
+/* What a session was created under, which each model that enters it must meet. It may run to a megabyte, so
+ * it is no part of the record that every call reads. */
+typedef struct {
+    json_t *policy;  /* NULL is `private` */
+    json_t *accepts; /* or NULL */
+    bool has_policy; /* whether one was given; if not, `policy` may still list signers */
+} sn_session_conditions;
+
+void sn_conditions_clear(sn_session_conditions *conditions);
 
 /* Fails with 429 if the key has all the sessions that its quota allows. */
 SN_MUST_USE sn_status sn_store_check_session_quota(sn_store *store, const char *key, sn_error *error);
 /* Checks that quota too. */
 SN_MUST_USE sn_status sn_store_add_session(sn_store *store, const sn_session_record *record,
-                                           const char *token_id, const sn_token_hash *token, sn_error *error);
+                                           const sn_session_conditions *conditions, const char *token_id,
+                                           const sn_token_hash *token, sn_error *error);
 /* Fails with 404 unless the session exists and is that key's. A NULL `key` is any. */
 SN_MUST_USE sn_status sn_store_find_session(sn_store *store, sn_session_record *out, const char *id,
                                             const char *key, sn_error *error);
+/* Clear `out` afterwards, whatever the result. */
+SN_MUST_USE sn_status sn_store_read_conditions(sn_store *store, sn_session_conditions *out, const char *id,
+                                               sn_error *error);
 /* Its tokens go with it. */
 SN_MUST_USE sn_status sn_store_delete_session(sn_store *store, const char *id, sn_error *error);
 /* Appends {id, created} for each of a key's sessions, oldest first. A NULL `key` is any. */
@@ -90,12 +102,30 @@ SN_MUST_USE sn_status sn_store_count_sessions(sn_store *store, int64_t *out, sn_
 
 #define sn_fail_no_session(error)                                                                            \
     sn_fail(error, SN_NOT_FOUND, "no_such_session", NULL, "there is no such session")
+#define sn_fail_damaged_conditions(error)                                                                    \
+    sn_fail(error, SN_INTERNAL, "store_failed", NULL, "the session's stored policy is damaged")
 
-/* ---- Rows counted against max_rows, by lineage. A count outlives every session ---- */
+/* ---- Lineages. What is counted for one outlives every session ---- */
 
+/* The store gets only a hash of a lineage, since whoever knows one can spend its rows and rounds. */
+typedef struct {
+    char text[65];
+} sn_account_name;
+
+sn_account_name sn_account_name_of(const char *lineage);
+
+/* Rows counted against max_rows. */
 SN_MUST_USE sn_status sn_store_get_rows(sn_store *store, uint64_t *rows, const char *account,
                                         sn_error *error);
 SN_MUST_USE sn_status sn_store_set_rows(sn_store *store, const char *account, uint64_t rows, sn_error *error);
+
+/* The last federated round that this daemon averaged, or 0. */
+SN_MUST_USE sn_status sn_store_last_round(sn_store *store, int64_t *round, const char *lineage,
+                                          sn_error *error);
+/* Makes `round` the last. Fails with 409 unless it is a later one, or the same with the same tally, which
+ * gives the same mean again. */
+SN_MUST_USE sn_status sn_store_claim_round(sn_store *store, const char *lineage, int64_t round,
+                                           const sn_digest *tally, sn_error *error);
 
 /* ---- The audit log ---- */
 
