@@ -4,11 +4,10 @@
 
 enum {
     LARGEST_PRODUCT = 255 * 127,
-    MOST_TERMS = INT32_MAX / LARGEST_PRODUCT,      /* in a sum that cannot overflow */
-    MOST_EXACT_TAPS = (1 << 24) / LARGEST_PRODUCT, /* the same in a float */
-    WIDEST_WORD = 4,                      /* a group's channels must start a word on every back end */
-    LEAST_WINOGRAD_INPUTS = 16,           /* or the transforms cost more than they save */
-    MOST_WINOGRAD_TERMS = MOST_TERMS / 4, /* its sums are four times as large */
+    MOST_TERMS = INT32_MAX / LARGEST_PRODUCT, /* in a sum that cannot overflow */
+    WIDEST_WORD = 4,                          /* a group's channels must start a word on every back end */
+    LEAST_WINOGRAD_INPUTS = 16,               /* or the transforms cost more than they save */
+    MOST_WINOGRAD_TERMS = MOST_TERMS / 4,     /* its sums are four times as large */
 };
 
 static bool has_span(const nn_plan_goal *goal, const nn_step *step)
@@ -41,7 +40,7 @@ static const nn_op *int8_form(const nn_step *step)
     if (node->op == &nn_op_pointwise)
         return &nn_op_int8_pointwise;
     if (node->op == &nn_op_depthwise)
-        return step->weight->packing.taps <= MOST_EXACT_TAPS ? &nn_op_int8_depthwise : NULL;
+        return step->weight->packing.taps <= MOST_TERMS ? &nn_op_int8_depthwise : NULL;
     const nn_op *product = product_form(step);
     return product && step->weight->packing.taps * step->weight->packing.inputs <= MOST_TERMS ? product
                                                                                               : NULL;

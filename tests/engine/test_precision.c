@@ -255,6 +255,32 @@ static void int8_depthwise_groups_and_pools_equal_it_too(void **state)
                  false); /* streams */
 }
 
+/* Windows of one to two words' depth, with any stride, dilation and padding, on floats and on bytes. */
+static void int8_depthwise_equals_it_for_any_window(void **state)
+{
+    static const int channels[] = {2, 3, 8, 16, 19, 40};
+    test_rng rng = {11};
+
+    (void)state;
+    for (int trial = 0; trial < 24; trial++) {
+        const int count = RNG_PICK(&rng, channels);
+        nn_layer layers[2];
+        for (int i = 0; i < 2; i++) {
+            layers[i] = padded(grouped(conv(count, 3), count), 0);
+            nn_window *w = &layers[i].window;
+            for (int axis = 0; axis < 2; axis++) {
+                w->size[axis] = rng_int(&rng, 1, i == 0 ? 6 : 3);
+                w->stride[axis] = rng_int(&rng, 1, 2);
+                w->dilation[axis] = i == 0 ? rng_int(&rng, 1, 2) : 1;
+            }
+            for (int side = 0; side < 4 && trial % 3; side++)
+                w->padding[side] = rng_int(&rng, 0, 2);
+        }
+        const nn_shape input = image(count, rng_int(&rng, 15, 19), rng_int(&rng, 15, 19));
+        assert_exact(SPEC(input, rng_int(&rng, 2, 3), layers[0], layers[1], dense(3)), trial >= 20);
+    }
+}
+
 /* Odd and even sides, uneven padding or none, part vectors, and chunks that span images. */
 static void int8_winograd_equals_it_too(void **state)
 {
@@ -282,6 +308,7 @@ static void the_largest_sums_neither_saturate_nor_wrap(void **state)
         assert_exact(SPEC(image(inputs, 3, 3), 3, conv(2, 3), dense(2)), true);
     for (int inputs = 663; inputs <= 664; inputs++)
         assert_exact(SPEC(image(inputs, 5, 5), 3, conv(2, 5), dense(2)), true);
+    assert_exact(SPEC(image(2, 25, 25), 3, padded(grouped(conv(2, 25), 2), 0), dense(2)), true);
     assert_exact(SPEC(image(64, 4, 4), 3, conv(18, 3), grouped(conv(18, 3), 18), dense(2)), true);
 }
 
@@ -436,6 +463,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(int8_products_equal_the_integer_reference),
         cmocka_unit_test(int8_depthwise_groups_and_pools_equal_it_too),
+        cmocka_unit_test(int8_depthwise_equals_it_for_any_window),
         cmocka_unit_test(int8_winograd_equals_it_too),
         cmocka_unit_test(the_largest_sums_neither_saturate_nor_wrap),
         cmocka_unit_test(shortcuts_and_norms_stay_near_f32_on_every_back_end),

@@ -28,6 +28,11 @@ INLINE vu dot_floats(vu sums, vu a, vu b)
     return (vu)_mm256_fmadd_ps((vf)a, (vf)b, (vf)sums);
 }
 
+INLINE vu widen_bytes(const uint8_t *bytes)
+{
+    return (vu)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i_u *)bytes));
+}
+
 #include "engine/kernels/low/template.inc"
 
 #ifdef __clang__

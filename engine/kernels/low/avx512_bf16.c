@@ -6,6 +6,7 @@
 
 #define LANES 16
 #define TILE_VECTORS 4
+#define HAS_AVX512_MASKS
 #include "engine/kernels/low/words.h"
 
 #ifdef __clang__

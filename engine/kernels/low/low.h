@@ -14,7 +14,7 @@ typedef enum {
     NN_SIGNED_QUADS,   /* q - 128, likewise */
     NN_SHORT_PAIRS,    /* q - zero and the weights, both as int16 */
     NN_BF16_PAIRS,
-    NN_FLOATS, /* one to a word: bf16 where the CPU has no such instruction, or q - zero */
+    NN_FLOATS, /* one to a word: bf16 where the CPU has no such instruction */
 } nn_operands;
 
 static inline size_t nn_operands_per_word(nn_operands form)
@@ -39,6 +39,15 @@ typedef struct {
     bool adds_bytes, writes_bytes; /* or else floats */
 } nn_requantization;
 
+/* A line of depthwise sums. Each tap's weights are padded to whole vectors, and a vector may be read past the
+ * last word and written past the last sum. */
+typedef struct {
+    size_t taps, channels, pixels;
+    size_t pixel_step; /* in words, like the offsets */
+    const size_t *tap_offsets;
+    const float *weights;
+} nn_word_taps;
+
 /* Winograd's 16 matrices, `stride` words apart, each with a row of `words` for every tile. */
 typedef struct {
     float *values;
@@ -54,11 +63,14 @@ typedef struct {
     /* A word of each `first[i]`, and in NN_BF16_PAIRS of `second[i]` too: 0 if that is NULL. */
     void (*zip_to_bf16)(float *words, const float *first, const float *second, size_t count,
                         nn_operands form);
-    /* In place, from floats that are whole numbers. */
-    void (*floats_to_sums)(void *values, size_t count);
     /* `addend` may be NULL. */
     void (*requantize)(const nn_requantization *r, void *y, const int32_t *sums, const void *addend,
                        size_t count);
+
+    /* A word for each of `count` bytes, with the bytes below it as its other operands. They are q, or q - 128
+     * where `int8` takes NN_SIGNED_QUADS. */
+    void (*zip_rows)(float *words, const uint8_t *top, size_t row_step, size_t rows, size_t count);
+    void (*depthwise)(const nn_word_taps *taps, int32_t *sums, const float *words);
 
     /* From 4x4 tiles of NN_SHORT_PAIRS, in an image whose rows are `row` words apart. */
     void (*tiles_to_planes)(nn_planes planes, const float *image, const size_t *offsets, size_t tiles,

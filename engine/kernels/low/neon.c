@@ -22,5 +22,13 @@ INLINE vu dot_floats(vu sums, vu a, vu b)
     return (vu)vfmaq_f32((float32x4_t)sums, (float32x4_t)a, (float32x4_t)b);
 }
 
+INLINE vu widen_bytes(const uint8_t *bytes)
+{
+    uint32_t four;
+
+    memcpy(&four, bytes, sizeof four);
+    return (vu)vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(four))));
+}
+
 #include "engine/kernels/low/template.inc"
 #endif

@@ -15,4 +15,9 @@ INLINE vu dot_floats(vu sums, vu a, vu b)
     return (vu)((vf)a * (vf)b + (vf)sums);
 }
 
+INLINE vu widen_bytes(const uint8_t *bytes)
+{
+    return (vu){bytes[0], bytes[1], bytes[2], bytes[3]};
+}
+
 #include "engine/kernels/low/template.inc"

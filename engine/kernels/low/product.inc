@@ -7,7 +7,18 @@
 #define OWN(name) JOIN(MULTIPLIER, _##name)
 enum { TILE_ROWS = 6 };
 
-/* The first `count` words, or all. */
+/* These two take the first `count` words, or all. AVX2's masks are slower than a copy on some CPUs. */
+#ifdef HAS_AVX512_MASKS
+INLINE vu load_words(const float *from, size_t count)
+{
+    return (vu)_mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
+}
+
+INLINE void store_words(float *to, vu words, size_t count)
+{
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), (vf)words);
+}
+#else
 INLINE vu load_words(const float *from, size_t count)
 {
     vu words = {0};
@@ -26,6 +37,7 @@ INLINE void store_words(float *to, vu words, size_t count)
     else
         memcpy(to, &words, sizeof words);
 }
+#endif
 
 INLINE vu spread_word(const float *from)
 {
@@ -87,6 +99,9 @@ INLINE void OWN(rows)(const nn_product *p, int vectors)
 
     for (; last == LANES && i + TILE_ROWS <= p->m; i += TILE_ROWS)
         OWN(tile)(p, i, TILE_ROWS, vectors, LANES);
+    for (; vectors == 1 && i + TILE_ROWS <= p->m;
+         i += TILE_ROWS) /* half as many sums would wait on each other */
+        OWN(tile)(p, i, TILE_ROWS, 1, last);
     for (; i + TILE_ROWS / 2 <= p->m; i += TILE_ROWS / 2)
         OWN(tile)(p, i, TILE_ROWS / 2, vectors, last);
     for (; i < p->m; i++)

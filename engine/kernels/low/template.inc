@@ -1,5 +1,6 @@
-/* Every low-precision kernel, for a file that has defined dot_int8 on its INT8_FORM, and dot_floats. But for
- * the products they are plain loops, which the compiler vectorises for that file's instruction set. */
+/* Every low-precision kernel, for a file that has defined dot_int8 on its INT8_FORM, dot_floats and
+ * widen_bytes. Those in this file are plain loops, which the compiler vectorises for that file's instruction
+ * set. */
 
 #ifdef __clang__
 #pragma STDC FP_CONTRACT OFF /* gcc fuses nothing under -std=c11 */
@@ -16,6 +17,7 @@
 #define DOT dot_floats
 #include "engine/kernels/low/product.inc"
 
+#include "engine/kernels/low/depthwise.inc"
 #include "engine/kernels/low/winograd.inc"
 
 /* ---- Conversions ---- */
@@ -55,8 +57,6 @@ static void bytes_to_operands(void *restrict operands, const uint8_t *restrict q
         ((uint8_t *)operands)[i] = q[i] ^ 0x80U;
     for (size_t i = 0; form == NN_SHORT_PAIRS && i < count; i++)
         memcpy((int16_t *)operands + i, &(int16_t){(int16_t)(q[i] - zero)}, sizeof(int16_t));
-    for (size_t i = 0; form == NN_FLOATS && i < count; i++)
-        ((float *)operands)[i] = (float)(q[i] - zero);
 }
 
 /* To the nearest even. Infinity and NaN stay so, or divergence would be hidden. */
@@ -85,12 +85,6 @@ static void zip_to_bf16(float *restrict words, const float *restrict first, cons
                    sizeof *words);
 }
 
-static void floats_to_sums(void *values, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        memcpy((int32_t *)values + i, &(int32_t){(int32_t)((float *)values)[i]}, sizeof(int32_t));
-}
-
 /* ---- From sums to outputs ---- */
 
 typedef enum { NO_ADDEND, BYTE_ADDEND, FLOAT_ADDEND } addend_kind;
@@ -108,8 +102,11 @@ INLINE void requantize_as(const nn_requantization *r, void *restrict y, const in
         if (adds != NO_ADDEND)
             value += addend_scale *
                      (adds == BYTE_ADDEND ? (float)((const uint8_t *)addend)[i] : ((const float *)addend)[i]);
-        const float sloped = value * slope;
-        value = bounded(value > sloped ? value : sloped, low, high);
+        if (slope != 1) { /* decided outside the loop */
+            const float sloped = value * slope;
+            value = value > sloped ? value : sloped;
+        }
+        value = bounded(value, low, high);
         if (writes_bytes)
             ((uint8_t *)y)[i] = (uint8_t)bits_of(value + rounder);
         else
@@ -198,8 +195,9 @@ const nn_low_kernels KERNELS = {
     .bytes_to_operands = bytes_to_operands,
     .floats_to_bf16 = floats_to_bf16,
     .zip_to_bf16 = zip_to_bf16,
-    .floats_to_sums = floats_to_sums,
     .requantize = requantize,
+    .zip_rows = zip_rows,
+    .depthwise = depthwise,
     .tiles_to_planes = tiles_to_planes,
     .planes_to_sums = planes_to_sums,
     .maxpool = maxpool,

@@ -6,6 +6,7 @@
 
 #define LANES 16
 #define TILE_VECTORS 4
+#define HAS_AVX512_MASKS
 #define KERNELS nn_low_vnni
 #define INT8_FORM NN_UNSIGNED_QUADS
 #include "engine/kernels/low/words.h"
@@ -25,6 +26,11 @@ INLINE vu dot_int8(vu sums, vu a, vu b)
 INLINE vu dot_floats(vu sums, vu a, vu b)
 {
     return (vu)_mm512_fmadd_ps((vf)a, (vf)b, (vf)sums);
+}
+
+INLINE vu widen_bytes(const uint8_t *bytes)
+{
+    return (vu)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i_u *)bytes));
 }
 
 #include "engine/kernels/low/template.inc"

@@ -33,16 +33,26 @@ static void convert(const nn_step *step, char *to, size_t first, size_t count)
     }
 }
 
-/* Moves pixels apart to whole words, the last first. Their sizes are constants in the common cases. */
-static inline void spread(char *pixels, size_t count, size_t bytes, size_t padded)
+/* Moves pixels apart to whole words, the last first. */
+static void spread(char *pixels, size_t count, size_t bytes, size_t padded)
 {
     for (size_t i = count; i-- > 0;) {
-        char held[2 * WORD_BYTES]; /* gcc inlines no memmove of 3 or 6 bytes */
-        if (bytes <= sizeof held)
-            memcpy(pixels + i * padded, memcpy(held, pixels + i * bytes, bytes), bytes);
-        else
-            memmove(pixels + i * padded, pixels + i * bytes, bytes);
+        memmove(pixels + i * padded, pixels + i * bytes, bytes);
         memset(pixels + i * padded + bytes, 0, padded - bytes);
+    }
+}
+
+/* The same for an image's few channels, with a load, a mask and a store. `padded` is a constant. */
+static inline void spread_small(char *pixels, size_t count, size_t bytes, size_t padded)
+{
+    uint64_t mask = 0;
+
+    memset(&mask, 0xff, bytes);
+    for (size_t i = count; i-- > 0;) {
+        uint64_t pixel = 0;
+        memcpy(&pixel, pixels + i * bytes, padded);
+        pixel &= mask;
+        memcpy(pixels + i * padded, &pixel, padded);
     }
 }
 
@@ -54,15 +64,13 @@ static void stage_input(const nn_step *step, float *words, size_t first, size_t 
     char *to = (char *)words;
 
     convert(step, to, first * p->channels, pixels * p->channels);
-    if (bytes == 1)
-        spread(to, pixels, 1, WORD_BYTES);
-    else if (bytes == 2)
-        spread(to, pixels, 2, WORD_BYTES);
-    else if (bytes == 3)
-        spread(to, pixels, 3, WORD_BYTES);
-    else if (bytes == 6)
-        spread(to, pixels, 6, 2 * WORD_BYTES);
-    else if (bytes != padded)
+    if (bytes == padded)
+        return;
+    if (padded == sizeof(uint32_t))
+        spread_small(to, pixels, bytes, sizeof(uint32_t));
+    else if (padded == sizeof(uint64_t))
+        spread_small(to, pixels, bytes, sizeof(uint64_t));
+    else
         spread(to, pixels, bytes, padded);
 }
 
@@ -124,4 +132,12 @@ double nn_filter_peak(nn_filter filter)
 int nn_filter_quantized(nn_filter filter, size_t row, double peak)
 {
     return peak > 0 ? (int)lrint(filter.values[row * filter.stride] * 127.0 / peak) : 0;
+}
+
+void nn_put_operand(float *word, size_t index, nn_operands form, int weight)
+{
+    if (form == NN_SHORT_PAIRS)
+        memcpy((int16_t *)word + index, &(int16_t){(int16_t)weight}, sizeof(int16_t));
+    else
+        ((int8_t *)word)[index] = (int8_t)weight;
 }

@@ -24,5 +24,7 @@ size_t nn_filters_abreast(const nn_param *weight, size_t output, size_t panel);
 /* Its largest magnitude, which becomes 127. */
 double nn_filter_peak(nn_filter filter);
 int nn_filter_quantized(nn_filter filter, size_t row, double peak);
+/* Writes a weight as operand `index` of a word of integers. */
+void nn_put_operand(float *word, size_t index, nn_operands form, int weight);
 
 #endif

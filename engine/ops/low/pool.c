@@ -20,12 +20,11 @@ static void sum_prepare(nn_step *step, const nn_pass *pass)
 {
     const nn_requantizer r = nn_carve_requantizer(step, &(nn_carver){.base = step->cache});
 
-    (void)pass;
     for (int c = 0; c < step->node.out.c; c++) {
         r.gain[c] = 1 / ((double)step->node.window.size[0] * step->node.window.size[1]);
         r.offset[c] = 0;
     }
-    nn_requantizer_prepare(step);
+    nn_requantizer_prepare(step, pass);
 }
 
 static void forward_lines(const nn_part *part)

@@ -86,17 +86,6 @@ static float *panel_at(const layout *l, size_t group, size_t column)
     return l->panels + (group * l->padded_outputs + column) * l->depth;
 }
 
-/* Writes one weight as an operand, and returns its integer. */
-static int put_weight(nn_operands form, char *to, nn_filter filter, size_t row, double peak)
-{
-    const int q = nn_filter_quantized(filter, row, peak);
-    if (form == NN_SHORT_PAIRS)
-        memcpy(to, &(int16_t){(int16_t)q}, sizeof(int16_t));
-    else
-        *(int8_t *)to = (int8_t)q;
-    return q;
-}
-
 static void pack_int8_filter(const nn_step *step, const layout *l, size_t output)
 {
     const nn_operands form = l->multiplier->form;
@@ -109,9 +98,9 @@ static void pack_int8_filter(const nn_step *step, const layout *l, size_t output
 
     for (size_t tap = 0; tap < l->taps; tap++) {
         for (size_t i = 0; i < l->inputs; i++) {
-            char *word = (char *)(words + (tap * l->words + i / per_word) * width);
-            sum += put_weight(form, word + i % per_word * sizeof *words / per_word, filter,
-                              tap * l->inputs + i, peak);
+            const int weight = nn_filter_quantized(filter, tap * l->inputs + i, peak);
+            nn_put_operand(words + (tap * l->words + i / per_word) * width, i % per_word, form, weight);
+            sum += weight;
         }
     }
     const int zero = step->precision.in[0].zero;
@@ -165,7 +154,7 @@ static void product_prepare(nn_step *step, const nn_pass *pass)
         nn_run_spread(step, pass, l.groups * l.outputs, (is_int8(step) ? 32 : 4) * l.depth, pack_share);
     }
     if (is_int8(step))
-        nn_requantizer_prepare(step);
+        nn_requantizer_prepare(step, pass);
 }
 
 /* ---- Forward ---- */

@@ -28,7 +28,7 @@ static double output_unit(const nn_precision *p)
     return p->writes_bytes ? p->out.scale : 1;
 }
 
-void nn_requantizer_prepare(const nn_step *step)
+void nn_requantizer_prepare(const nn_step *step, const nn_pass *pass)
 {
     const nn_precision *p = &step->precision;
     const nn_requantizer r = nn_carve_requantizer(step, &(nn_carver){.base = step->cache});
@@ -36,6 +36,9 @@ void nn_requantizer_prepare(const nn_step *step)
     const nn_affine tail = step->node.op->has_tail ? nn_tail_affine(step) : (nn_affine){0};
     const double addend_zero = p->reads_bytes[1] ? (double)p->in[1].scale * p->in[1].zero : 0;
 
+    /* Running statistics move without a new version of the weights. */
+    if (step->cached_version == pass->weights_version && !step->norm)
+        return;
     for (size_t c = 0; c < channels; c++) {
         r.scale[c] = (float)(r.gain[c] * p->in[0].scale * (tail.scale ? tail.scale[c] : 1) / output_unit(p));
         r.shift[c] = (float)(((tail.shift ? tail.shift[c] : 0) - addend_zero) / output_unit(p));

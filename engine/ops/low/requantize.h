@@ -19,7 +19,7 @@ typedef struct {
 /* It must be carved first from the step's cache. */
 nn_requantizer nn_carve_requantizer(const nn_step *step, nn_carver *carver);
 /* Before each pass, once the op has set each channel's gain and offset. */
-void nn_requantizer_prepare(const nn_step *step);
+void nn_requantizer_prepare(const nn_step *step, const nn_pass *pass);
 void nn_requantize(const nn_step *step, const int32_t *sums, size_t first, size_t pixels);
 
 #endif

@@ -150,7 +150,7 @@ static void put_piece(const layout *l, const int taps[9], size_t piece, size_t i
         if (!reaches(piece, plane))
             continue;
         float *word = panel_at(l, plane, column) + (rows_of(l, plane, piece) + input / 2) * width + in_panel;
-        memcpy((int16_t *)word + input % 2, &(int16_t){transformed_weight(taps, plane)}, sizeof(int16_t));
+        nn_put_operand(word, input % 2, NN_SHORT_PAIRS, transformed_weight(taps, plane));
     }
 }
 
@@ -190,7 +190,7 @@ static void winograd_prepare(nn_step *step, const nn_pass *pass)
         memset(l.panels, 0, weight_words(&l) * sizeof *l.panels);
         nn_run_spread(step, pass, l.outputs, 32 * l.depth * PLANES, pack_share);
     }
-    nn_requantizer_prepare(step);
+    nn_requantizer_prepare(step, pass);
 }
 
 /* ---- Forward ---- */
@@ -221,11 +221,7 @@ static void transform_chunk(const nn_step *step, const layout *l, const workspac
 
 static void multiply_planes(const layout *l, const workspace *w)
 {
-    nn_product p = {.m = w->patches.count,
-
-                    .a_rows = w->tile_offsets,
-
-                    .c_stride = l->outputs};
+    nn_product p = {.m = w->patches.count, .a_rows = w->tile_offsets, .c_stride = l->outputs};
 
     for (size_t plane = 0; plane < PLANES; plane++) {
         p.k = rows_of(l, plane, l->pieces);
