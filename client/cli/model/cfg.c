@@ -90,10 +90,7 @@ static bool build_open_part(builder *job, int part, int64_t first, int64_t last)
 
 static bool ends_in_cost(const chain *model, int part)
 {
-    const json_t *layers = chain_field(model, part, "layers");
-    const json_t *closing = json_array_get(layers, json_array_size(layers) - 1);
-    const char *type = json_string_value(json_object_get(closing, "type"));
-    return type && strcmp(type, "cost") == 0;
+    return chain_layers_before_cost(model, part) < json_array_size(chain_field(model, part, "layers"));
 }
 
 /* A softmax and its cost are one loss, so the daemon gives the cost to the range that has the softmax. */

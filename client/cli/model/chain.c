@@ -149,15 +149,18 @@ size_t chain_subdivisions(const chain *model)
 }
 
 /* The output is that of the last layer that is not a cost. */
+size_t chain_layers_before_cost(const chain *model, int part)
+{
+    const json_t *layers = chain_field(model, part, "layers");
+    size_t count = json_array_size(layers);
+    const char *type = json_string_value(json_object_get(json_array_get(layers, count - 1), "type"));
+    return type && strcmp(type, "cost") == 0 ? count - 1 : count;
+}
+
 static row_shape output_shape(const chain *model)
 {
-    const json_t *layers = chain_field(model, model->last, "layers");
-    for (size_t i = json_array_size(layers); i--;) {
-        const char *type = json_string_value(json_object_get(json_array_get(layers, i), "type"));
-        if (!type || strcmp(type, "cost") != 0 || i == 0)
-            return shape_from_json(json_array_get(chain_field(model, model->last, "shapes"), i));
-    }
-    return (row_shape){0};
+    size_t count = chain_layers_before_cost(model, model->last);
+    return shape_from_json(json_array_get(chain_field(model, model->last, "shapes"), count ? count - 1 : 0));
 }
 
 static bool check_place(const chain *model, data_purpose purpose)

@@ -40,6 +40,8 @@ void chain_close(chain *model);
 
 /* A field of a part's description, such as "network" or "policy". */
 json_t *chain_field(const chain *model, int part, const char *name);
+/* How many of a part's layers compute something: all but a closing `cost`. */
+size_t chain_layers_before_cost(const chain *model, int part);
 /* The command line's own record, the network's `data`, or NULL. */
 json_t *chain_record(const chain *model);
 /* The model's class names, or else the data's, or NULL. */

@@ -194,17 +194,16 @@ static bool check_outputs(const training *run)
 }
 
 /* The softmax or activation that the output passes last, or NULL if there is none. */
-static const char *closing_function(const json_t *layers)
+static const char *closing_function(const chain *model)
 {
-    for (size_t i = json_array_size(layers); i--;) {
-        const char *type = "", *activation = "linear";
-        json_unpack(json_array_get(layers, i), "{ss s?s}", "type", &type, "activation", &activation);
-        if (strcmp(type, "softmax") == 0)
-            return type;
-        if (strcmp(type, "cost") != 0)
-            return strcmp(activation, "linear") == 0 ? NULL : activation;
-    }
-    return NULL;
+    const json_t *layers = chain_field(model, model->last, "layers");
+    const char *type = "", *activation = "linear";
+
+    json_unpack(json_array_get(layers, chain_layers_before_cost(model, model->last) - 1), "{ss s?s}", "type",
+                &type, "activation", &activation);
+    if (strcmp(type, "softmax") == 0)
+        return type;
+    return strcmp(activation, "linear") == 0 ? NULL : activation;
 }
 
 static bool check_regression(const training *run)
@@ -212,7 +211,7 @@ static bool check_regression(const training *run)
     bool is_new = run->args->text[OPT_NETWORK] || run->args->text[OPT_CFG];
     if (!is_new || !json_object_get(chain_record(&run->model), "target_scaling"))
         return true;
-    const char *function = closing_function(chain_field(&run->model, run->model.last, "layers"));
+    const char *function = closing_function(&run->model);
     if (function)
         return fail("the network ends in %s, but a regression's targets are standardised, so they take any "
                     "value around 0; end it in a linear layer and a cost",
