@@ -99,5 +99,5 @@ bool sn_federation_equal(const sn_federation *a, const sn_federation *b)
 {
     const sn_digest first = sn_federation_digest(a), second = sn_federation_digest(b);
 
-    return memcmp(first.bytes, second.bytes, sizeof first.bytes) == 0;
+    return sn_digest_equal(&first, &second);
 }

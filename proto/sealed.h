@@ -19,6 +19,11 @@ typedef struct {
     uint8_t bytes[32];
 } sn_digest;
 
+static inline bool sn_digest_equal(const sn_digest *a, const sn_digest *b)
+{
+    return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
+}
+
 /* As hexadecimal digits. NULL if memory runs out. */
 json_t *sn_digest_to_json(const sn_digest *digest);
 SN_MUST_USE bool sn_digest_from_json(sn_digest *out, const json_t *json);

@@ -12,6 +12,7 @@
 #include "server/common/counters.h"
 #include "server/common/log.h"
 #include "server/common/row_file.h"
+#include "server/common/work_report.h"
 
 /* Each request but SN_MSG_CALL gets one SN_MSG_DONE or SN_MSG_FAILED. "A -> B" gives what the two carry. */
 typedef enum {
@@ -35,10 +36,11 @@ typedef enum {
     /* Keeper to worker, in this order. */
     SN_MSG_SETUP, /* sn_worker_setup; window: an sn_pulse -> the setup, with the back end in use */
     SN_MSG_OPEN, /* optional. A model file, and an sn_age_file_key unless it is plain -> sn_claim, manifest */
-    SN_MSG_RESUME, /* in its place: the same for a checkpoint, which is never plain */
+    SN_MSG_RESUME,  /* in its place: the same for a checkpoint, which is never plain */
+    SN_MSG_INSPECT, /* in its place: the same for a contribution, after which the worker is of no use */
     /* sn_session_terms; `policy` and `accepts`, with the body of creation or, with a file, the model's
-     * `privacy`
-     * -> creation's reply. Under max_rows, window: an sn_meter; socket: a channel for SN_MSG_LEASE */
+     * `privacy` -> creation's reply. Under max_rows, window: an sn_meter; socket: a channel for SN_MSG_LEASE
+     */
     SN_MSG_BEGIN,
     SN_MSG_ATTACH, /* sn_grant, socket, window: a channel to the front, for callers of that role */
     /* Shuts the front's channels for reading, serves what they already hold, and closes them. So no call is
@@ -47,6 +49,7 @@ typedef enum {
     SN_MSG_DETACH,
     SN_MSG_SAVE, /* -> sn_digest, the manifest's model fields. SN_MSG_SEAL or SN_MSG_CANCEL must follow */
     SN_MSG_CHECKPOINT, /* the same for the whole session, which it leaves as it is, even `building` */
+    SN_MSG_CONTRIBUTE, /* the same for what training has changed in this round, and the field `work` */
     SN_MSG_SEAL,   /* sn_seal_order, manifest, output (a file in memory, or a pipe): writes the age payload */
     SN_MSG_CANCEL, /* ends a save, if one is under way */
     /* sn_job_order, without the dataset's key -> a uint64_t: the network's batch. Refuses whatever
@@ -58,7 +61,10 @@ typedef enum {
      * this same job, it carries on from there. From now until it exits, the front can only have it describe
      * itself. */
     SN_MSG_JOB_START,
-    SN_MSG_JOB_STOP, /* drops the step under way, and takes no more */
+    SN_MSG_JOB_STOP,    /* drops the step under way, and takes no more */
+    SN_MSG_TALLY_ADD,   /* sn_tally_order, a contribution that has been verified -> sn_tally_summary */
+    SN_MSG_TALLY_CHECK, /* -> sn_tally_summary. Refuses whatever SN_MSG_AVERAGE would, and changes nothing */
+    SN_MSG_AVERAGE,     /* the model's `privacy` from now on */
 
     /* Worker to keeper, on the channel for it. */
     SN_MSG_LEASE, /* a uint64_t: raises the meter's `durable` to at least that */
@@ -70,6 +76,7 @@ typedef enum {
 #define SN_MANIFEST_TENSOR "manifest"
 #define SN_KIND_MODEL "model"
 #define SN_KIND_CHECKPOINT "checkpoint"
+#define SN_KIND_CONTRIBUTION "contribution"
 
 enum {
     SN_MAX_TOKEN = 128, /* bytes, with the terminator */
@@ -158,6 +165,7 @@ typedef struct {
     sn_policy policy;
     char id[SN_MAX_ID];
     char signer[SN_SIGNER_TEXT_SIZE]; /* of the loaded file, or "" */
+    int64_t round;                    /* of a federated model: how many have been averaged */
 } sn_session_terms;
 
 typedef struct {
@@ -171,5 +179,21 @@ typedef struct {
     double clip, noise; /* a clip of 0 is a job without DP */
     sn_row_access dataset;
 } sn_job_order;
+
+typedef struct {
+    sn_work_report work;
+    sn_age_file_key key;
+    int site; /* its place among the policy's */
+} sn_tally_order;
+
+typedef struct {
+    int sites;
+    sn_digest mark; /* random, and new with each contribution, so it names one sum in one session */
+} sn_tally_summary;
+
+#define sn_fail_no_federation(error)                                                                         \
+    sn_fail(error, SN_FORBIDDEN, "no_federation", NULL,                                                      \
+            "the model's policy has no federation; give it one when it is built, and load it into a "        \
+            "session with the same federation or with no policy")
 
 #endif

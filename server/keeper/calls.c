@@ -41,6 +41,9 @@ static const route routes[SN_CMD_COUNT] = {
     [SN_CMD_JOB_LIST] = {.handle = sn_list_jobs},
     [SN_CMD_JOB_SHOW] = {.handle = sn_show_job},
     [SN_CMD_JOB_CANCEL] = {.handle = sn_cancel_job},
+    [SN_CMD_CONTRIBUTION] = {.handle = sn_make_contribution, .in_seat = true},
+    [SN_CMD_CONTRIBUTION_ADD] = {.handle = sn_add_contribution, .in_seat = true},
+    [SN_CMD_AVERAGE] = {.handle = sn_average_round, .in_seat = true},
 };
 
 sn_status sn_reply_with(sn_keeper_request *call, json_t *fields, sn_error *error)

@@ -33,6 +33,8 @@ sn_keeper_handler sn_create_dataset, sn_list_datasets, sn_show_dataset, sn_delet
 sn_keeper_handler sn_show_info, sn_rotate_keys, sn_read_audit;
 /* jobs/handlers.c */
 sn_keeper_handler sn_create_job, sn_list_jobs, sn_list_dataset_jobs, sn_show_job, sn_cancel_job;
+/* federation/handlers.c */
+sn_keeper_handler sn_make_contribution, sn_add_contribution, sn_average_round;
 /* privacy_handlers.c */
 sn_keeper_handler sn_plan_privacy;
 /* monitoring.c. A probe has no token. */

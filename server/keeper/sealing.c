@@ -7,11 +7,19 @@
 
 #include "server/common/system.h"
 #include "server/keeper/admission.h"
+#include "server/keeper/federation/contribution.h"
+#include "server/keeper/federation/round.h"
 
 #define MANIFEST_ALLOWANCE ((uint64_t)64 << 20) /* what a file may hold beyond the session's memory */
 
-static const char *const kind_names[] = {
-    [SN_FILE_MODEL] = SN_KIND_MODEL, [SN_FILE_CHECKPOINT] = SN_KIND_CHECKPOINT};
+static const struct {
+    const char *name;
+    sn_message_kind save, open;
+} kinds[] = {
+    [SN_FILE_MODEL] = {SN_KIND_MODEL, SN_MSG_SAVE, SN_MSG_OPEN},
+    [SN_FILE_CHECKPOINT] = {SN_KIND_CHECKPOINT, SN_MSG_CHECKPOINT, SN_MSG_RESUME},
+    [SN_FILE_CONTRIBUTION] = {SN_KIND_CONTRIBUTION, SN_MSG_CONTRIBUTE, SN_MSG_INSPECT},
+};
 
 /* ---- Saving ---- */
 
@@ -22,6 +30,8 @@ static sn_status write_manifest(sn_buffer *text, json_t *fields, sn_file_kind ki
 {
     if (!fields)
         return sn_fail_message(error);
+    if (kind == SN_FILE_CONTRIBUTION)
+        return sn_contribution_write(text, fields, worker, error);
 
     json_t *policy = sn_policy_to_json(&worker->terms.policy, &worker->policy_keys);
     json_object_del(fields, "format");
@@ -36,14 +46,19 @@ static sn_status write_manifest(sn_buffer *text, json_t *fields, sn_file_kind ki
           json_object_set_new(fields, "file_policy", sn_digest_to_json(&worker->file_policy)) != 0)))
         return sn_fail_memory(error);
 
-    const sn_status status = sn_worker_state_privacy(worker, fields, error);
-    return status == SN_OK ? sn_manifest_encode(text, kind_names[kind], fields, error) : status;
+    sn_status status = sn_worker_state_privacy(worker, fields, error);
+    if (status == SN_OK)
+        status = sn_round_write(fields, worker, kind == SN_FILE_CHECKPOINT, error);
+    return status == SN_OK ? sn_manifest_encode(text, kinds[kind].name, fields, error) : status;
 }
 
 static sn_status write_age_header(sn_sink output, sn_age_file_key *key, sn_file_kind kind,
-                                  const sn_key_list *listed, sn_key_source *keys, sn_error *error)
+                                  const sn_worker *worker, sn_key_source *keys, sn_error *error)
 {
-    sn_age_recipient recipients[1 + SN_MAX_RECIPIENTS] = {keys->current(keys).recipient};
+    sn_age_recipient recipients[1 + SN_MAX_RECIPIENTS] = {kind == SN_FILE_CONTRIBUTION
+                                                              ? worker->terms.policy.federation.aggregator
+                                                              : keys->current(keys).recipient};
+    const sn_key_list *listed = worker->policy_keys.recipients;
     const size_t others = kind == SN_FILE_MODEL ? sn_key_list_count(listed) : 0;
     sn_buffer header = {0};
 
@@ -95,8 +110,7 @@ static sn_status order_seal(sn_sink output, sn_file_kind kind, sn_worker *worker
     if ((status = sn_message_note(&digest, sizeof digest, offer, error)) == SN_OK &&
         (status = write_manifest(&manifest, offer->body.fields, kind, worker, error)) == SN_OK &&
         (status = keys->sign(keys, &order.signature, sn_buffer_bytes(&manifest), &digest, error)) == SN_OK &&
-        (status = write_age_header(output, &order.key, kind, worker->policy_keys.recipients, keys, error)) ==
-            SN_OK &&
+        (status = write_age_header(output, &order.key, kind, worker, keys, error)) == SN_OK &&
         (status = sn_body_borrow(&body, SN_MANIFEST_TENSOR, SN_U8, 1, &manifest.size, manifest.data,
                                  error)) == SN_OK)
         status = collect_payload(
@@ -120,7 +134,7 @@ sn_status sn_seal(sn_sink output, int64_t *step, sn_file_kind kind, sn_worker *w
                   sn_error *error)
 {
     sn_channel *channel = &worker->process.channel;
-    const sn_outgoing request = {.kind = kind == SN_FILE_MODEL ? SN_MSG_SAVE : SN_MSG_CHECKPOINT};
+    const sn_outgoing request = {.kind = kinds[kind].save};
     sn_message offer;
 
     sn_status status = sn_call(channel, &request, &offer, error);
@@ -187,31 +201,43 @@ static sn_status admit_checkpoint(sn_worker *worker, const json_t *manifest, con
     return SN_OK;
 }
 
-static sn_status verify(sn_worker *worker, const sn_message *opened, sn_file_kind kind,
-                        const sn_session_conditions *conditions, sn_key_source *keys, sn_error *error)
+/* Checks the signature of what a worker has opened, and only then parses its manifest. */
+static sn_status verify(json_t **manifest, sn_signer *signer, const sn_message *opened, sn_file_kind kind,
+                        sn_error *error)
 {
     const sn_tensor *text = sn_body_find(&opened->body, SN_MANIFEST_TENSOR);
-    json_t *manifest = NULL;
     sn_claim claim;
-    sn_status status;
 
     if (!text || sn_message_note(&claim, sizeof claim, opened, error) != SN_OK)
         return sn_fail_message(error);
-    if ((status = sn_sealed_verify(&claim.signature, sn_tensor_bytes(text), &claim.digest, error)) == SN_OK &&
-        (status = sn_manifest_parse(&manifest, sn_tensor_bytes(text), kind_names[kind], error)) == SN_OK &&
+    *signer = claim.signature.signer;
+    const sn_status status = sn_sealed_verify(&claim.signature, sn_tensor_bytes(text), &claim.digest, error);
+    return status == SN_OK ? sn_manifest_parse(manifest, sn_tensor_bytes(text), kinds[kind].name, error)
+                           : status;
+}
+
+static sn_status admit(sn_worker *worker, const sn_message *opened, sn_file_kind kind,
+                       const sn_session_conditions *conditions, sn_key_source *keys, sn_error *error)
+{
+    json_t *manifest = NULL;
+    sn_signer signer;
+    sn_status status;
+
+    if ((status = verify(&manifest, &signer, opened, kind, error)) == SN_OK &&
         (status = inherit(worker, manifest, error)) == SN_OK &&
-        (status = inherit_statement(worker, manifest, &claim.signature.signer, keys, error)) == SN_OK)
-        status = kind == SN_FILE_MODEL
-                     ? admit_model(worker, &claim.signature.signer, conditions, error)
-                     : admit_checkpoint(worker, manifest, &claim.signature.signer, keys, error);
+        (status = sn_round_inherit(worker, manifest, kind == SN_FILE_CHECKPOINT, error)) == SN_OK &&
+        (status = inherit_statement(worker, manifest, &signer, keys, error)) == SN_OK)
+        status = kind == SN_FILE_MODEL ? admit_model(worker, &signer, conditions, error)
+                                       : admit_checkpoint(worker, manifest, &signer, keys, error);
     json_decref(manifest);
     return status;
 }
 
-static sn_status check_model_file(const sn_region *file, size_t memory, sn_error *error)
+static sn_status check_size(const sn_region *file, sn_file_kind kind, size_t memory, sn_error *error)
 {
     if (file->size == 0)
-        return sn_fail(error, SN_INVALID, "damaged_file", NULL, "the body is empty; send a model file");
+        return sn_fail(error, SN_INVALID, "damaged_file", NULL, "the body is empty; send a %s file",
+                       kinds[kind].name);
     if (file->size > memory)
         return sn_fail(error, SN_TOO_LARGE, "too_large", NULL,
                        "the file is larger than the session's memory, %zu bytes", memory);
@@ -224,12 +250,11 @@ sn_status sn_unseal(sn_worker **out, const sn_region *file, sn_file_kind kind,
 {
     const bool is_model = kind == SN_FILE_MODEL, sealed = !is_model || sn_age_detect(sn_region_bytes(file));
     sn_age_file_key key = {0};
-    const sn_outgoing request = {.kind = is_model ? SN_MSG_OPEN : SN_MSG_RESUME,
-                                 .file = file,
-                                 .note = sealed ? SN_NOTE(key) : (sn_bytes){0}};
+    const sn_outgoing request = {
+        .kind = kinds[kind].open, .file = file, .note = sealed ? SN_NOTE(key) : (sn_bytes){0}};
     sn_message opened = {0};
     sn_worker *worker = NULL;
-    sn_status status = is_model ? check_model_file(file, sn_worker_memory(workers, record), error) : SN_OK;
+    sn_status status = is_model ? check_size(file, kind, sn_worker_memory(workers, record), error) : SN_OK;
 
     if (status == SN_OK && sealed)
         status = keys->unwrap(keys, &key, sn_region_bytes(file), error);
@@ -240,7 +265,7 @@ sn_status sn_unseal(sn_worker **out, const sn_region *file, sn_file_kind kind,
     if (status == SN_OK)
         status = sn_call(&worker->process.channel, &request, &opened, error);
     if (status == SN_OK && sealed)
-        status = verify(worker, &opened, kind, conditions, keys, error);
+        status = admit(worker, &opened, kind, conditions, keys, error);
     if (status == SN_OK)
         status = sn_worker_begin(worker, conditions->accepts, NULL, NULL, error);
 
@@ -249,5 +274,25 @@ sn_status sn_unseal(sn_worker **out, const sn_region *file, sn_file_kind kind,
     if (status != SN_OK)
         sn_worker_stop(worker);
     *out = status == SN_OK ? worker : NULL;
+    return status;
+}
+
+sn_status sn_inspect_contribution(json_t **manifest, sn_signer *signer, sn_age_file_key *key,
+                                  const sn_region *file, const sn_session_record *record,
+                                  const sn_worker_kind *workers, sn_key_source *keys, sn_error *error)
+{
+    const sn_file_kind kind = SN_FILE_CONTRIBUTION;
+    const sn_outgoing request = {.kind = kinds[kind].open, .file = file, .note = SN_NOTE(*key)};
+    sn_message opened = {0};
+    sn_worker *worker = NULL;
+    sn_status status;
+
+    if ((status = check_size(file, kind, sn_worker_memory(workers, record), error)) == SN_OK &&
+        (status = keys->unwrap(keys, key, sn_region_bytes(file), error)) == SN_OK &&
+        (status = sn_worker_start(&worker, workers, record, error)) == SN_OK &&
+        (status = sn_call(&worker->process.channel, &request, &opened, error)) == SN_OK)
+        status = verify(manifest, signer, &opened, kind, error);
+    sn_message_clear(&opened);
+    sn_worker_stop(worker);
     return status;
 }

@@ -1,5 +1,5 @@
-/* The keeper's half of saving and loading, for model files and for checkpoints. It deals in keys, manifests
- * and digests, and never in tensors. */
+/* The keeper's half of saving and loading, for model files, checkpoints and contributions. It deals in keys,
+ * manifests and digests, and never in tensors. */
 #ifndef SN_KEEPER_SEALING_H
 #define SN_KEEPER_SEALING_H
 
@@ -7,8 +7,8 @@
 #include "server/keeper/worker.h"
 
 /* A model file may travel, and opens for the policy's recipients. A checkpoint is the whole of one session,
- * and opens for this daemon alone. */
-typedef enum { SN_FILE_MODEL, SN_FILE_CHECKPOINT } sn_file_kind;
+ * and opens for this daemon alone. A contribution opens for its aggregator alone, and is never loaded. */
+typedef enum { SN_FILE_MODEL, SN_FILE_CHECKPOINT, SN_FILE_CONTRIBUTION } sn_file_kind;
 
 /* Streams the worker's model to `output`, sealed, and gives its step. After a failure, discard what was
  * written. */
@@ -22,5 +22,12 @@ void sn_seal_cancel(sn_worker *worker);
 SN_MUST_USE sn_status sn_unseal(sn_worker **out, const sn_region *file, sn_file_kind kind,
                                 const sn_session_record *record, const sn_session_conditions *conditions,
                                 const sn_worker_kind *workers, sn_key_source *keys, sn_error *error);
+
+/* Has a worker that holds no model open a contribution, and verifies it. Gives its manifest, its signer, and
+ * the key that opens it, which is for the caller to wipe. */
+SN_MUST_USE sn_status sn_inspect_contribution(json_t **manifest, sn_signer *signer, sn_age_file_key *key,
+                                              const sn_region *file, const sn_session_record *record,
+                                              const sn_worker_kind *workers, sn_key_source *keys,
+                                              sn_error *error);
 
 #endif

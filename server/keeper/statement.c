@@ -30,19 +30,19 @@ static bool is_id(const char *text)
 
 /* Anyone may sign a file. What a stranger states stays marked as theirs, or loading the file and saving it
  * again would put this daemon's name to it. */
-static sn_status inherit_entry(sn_statement *statement, json_int_t *steps, json_t *given,
-                               const char *stranger, sn_error *error)
+static sn_status inherit_entry(sn_statement *statement, json_t *given, const char *stranger, sn_error *error)
 {
     const char *job, *dataset, *stated_by = NULL;
     double epsilon, delta, noise, rate;
+    json_int_t steps;
 
     if (json_unpack(given, "{ss ss sF sF sI sF sF s?s}", "job", &job, "dataset", &dataset, "epsilon",
-                    &epsilon, "delta", &delta, "steps", steps, "noise", &noise, "sample_rate", &rate,
+                    &epsilon, "delta", &delta, "steps", &steps, "noise", &noise, "sample_rate", &rate,
                     "stated_by", &stated_by) != 0 ||
-        !is_id(job) || !is_id(dataset) || epsilon < 0 || delta < 0 || *steps < 0 || *steps > INT32_MAX)
+        !is_id(job) || !is_id(dataset) || epsilon < 0 || delta < 0 || steps < 0 || steps > INT32_MAX)
         return fail_malformed(error);
 
-    json_t *entry = entry_of(job, dataset, epsilon, delta, *steps, noise, rate);
+    json_t *entry = entry_of(job, dataset, epsilon, delta, steps, noise, rate);
     const sn_status status = append(statement, entry, error);
     if (stranger)
         stated_by = stranger;
@@ -51,27 +51,34 @@ static sn_status inherit_entry(sn_statement *statement, json_int_t *steps, json_
     return status;
 }
 
+int64_t sn_statement_steps(const sn_statement *statement)
+{
+    int64_t steps = 0;
+
+    for (size_t i = 0; i < json_array_size(statement->jobs); i++)
+        steps += json_integer_value(json_object_get(json_array_get(statement->jobs, i), "steps"));
+    return steps;
+}
+
 sn_status sn_statement_inherit(sn_statement *statement, const json_t *manifest, const char *stranger,
                                sn_error *error)
 {
     json_t *given = json_object_get(manifest, "privacy"), *jobs = NULL;
-    json_int_t stated_steps = 0;
     int other_training = 0;
 
     if (given && (json_unpack(given, "{so sb}", "jobs", &jobs, "other_training", &other_training) != 0 ||
                   !json_is_array(jobs) || json_array_size(jobs) > SN_MAX_STATED_JOBS))
         return fail_malformed(error);
     for (size_t i = 0; i < json_array_size(jobs); i++) {
-        json_int_t steps;
-        const sn_status status = inherit_entry(statement, &steps, json_array_get(jobs, i), stranger, error);
+        const sn_status status = inherit_entry(statement, json_array_get(jobs, i), stranger, error);
         if (status != SN_OK)
             return status;
-        stated_steps += steps;
     }
     /* Steps that no job explains, as in a file that has no statement, leave the mark. So does a stranger's
      * word that nothing has trained the model, since no entry would show whose word that was. */
-    statement->other_training = other_training || (stranger && !statement->jobs) ||
-                                json_integer_value(json_object_get(manifest, "step")) > stated_steps;
+    statement->other_training =
+        other_training || (stranger && !statement->jobs) ||
+        json_integer_value(json_object_get(manifest, "step")) > sn_statement_steps(statement);
     return SN_OK;
 }
 
@@ -107,6 +114,43 @@ sn_status sn_statement_add(sn_statement *statement, const sn_job *job, sn_error 
                   entry_of(job->id, job->dataset, plan->epsilon, plan->delta, plan->steps, plan->noise,
                            (double)plan->batch / (double)plan->rows),
                   error);
+}
+
+static bool has_entry(const sn_statement *statement, const json_t *entry)
+{
+    for (size_t i = 0; i < json_array_size(statement->jobs); i++)
+        if (json_equal(json_array_get(statement->jobs, i), entry))
+            return true;
+    return false;
+}
+
+sn_status sn_statement_merge(sn_statement *statement, const sn_statement *other, sn_error *error)
+{
+    sn_status status = SN_OK;
+
+    statement->other_training |= other->other_training;
+    for (size_t i = 0; status == SN_OK && i < json_array_size(other->jobs); i++) {
+        json_t *entry = json_array_get(other->jobs, i);
+        if (has_entry(statement, entry))
+            continue;
+        if (json_array_size(statement->jobs) < SN_MAX_MERGED_JOBS)
+            status = append(statement, json_incref(entry), error);
+        else
+            statement->other_training = true;
+    }
+    return status;
+}
+
+sn_status sn_statement_own_jobs(sn_statement *out, const sn_statement *statement, sn_error *error)
+{
+    sn_status status = SN_OK;
+
+    for (size_t i = 0; status == SN_OK && i < json_array_size(statement->jobs); i++) {
+        json_t *entry = json_array_get(statement->jobs, i);
+        if (!json_object_get(entry, "stated_by"))
+            status = append(out, json_incref(entry), error);
+    }
+    return status;
 }
 
 sn_status sn_statement_write(json_t *fields, const sn_statement *statement, sn_error *error)

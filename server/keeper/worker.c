@@ -172,6 +172,7 @@ void sn_worker_stop(sn_worker *worker)
     end_process(worker);
     sn_policy_keys_clear(&worker->policy_keys);
     sn_statement_clear(&worker->privacy);
+    sn_statement_clear(&worker->tally_privacy);
     sodium_memzero(worker, sizeof *worker);
     free(worker);
 }

@@ -27,6 +27,8 @@ typedef struct {
     bool lost_recipients;          /* that its file listed, and its session does not */
     bool lost_federation;          /* since its file and its session do not give the same one */
     sn_statement privacy;
+    sn_statement
+        tally_privacy;       /* of the contributions taken this round: it joins the other with their mean */
     sn_lease *lease;         /* under max_rows */
     sn_region pulse;         /* an sn_pulse */
     int64_t touched;         /* when the keeper last had a use for it */

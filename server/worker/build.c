@@ -113,6 +113,17 @@ static json_t *describe_rows_left(const sn_session *session)
     return json_integer((json_int_t)sn_meter_rows_left(&session->meter, session->policy.max_rows));
 }
 
+/* The round's number is the keeper's to state. */
+static sn_status describe_round(sn_body *reply, const sn_session *session, sn_error *error)
+{
+    if (!sn_federation_exists(&session->policy.federation))
+        return SN_OK;
+    return sn_reply_set(
+        reply, "federation",
+        json_pack("{sI si}", "rows", (json_int_t)session->work.rows, "sites", session->tally.summary.sites),
+        error);
+}
+
 sn_status sn_handle_describe(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
 {
     sn_status status =
@@ -126,7 +137,7 @@ sn_status sn_handle_describe(sn_session *session, const sn_body *request, sn_bod
         status = sn_reply_set(reply, "dtype", describe_dtype(session), error);
     if (status == SN_OK)
         status = sn_reply_set(reply, "rows_left", describe_rows_left(session), error);
-    return status;
+    return status != SN_OK ? status : describe_round(reply, session, error);
 }
 
 /* ---- The network ---- */

@@ -308,6 +308,21 @@ sn_status sn_gate_job_step(const sn_session *session, uint64_t batch, sn_error *
     return sn_meter_charge(&session->meter, batch, policy->max_rows, error);
 }
 
+/* ---- Rounds ---- */
+
+sn_status sn_gate_round(const sn_session *session, sn_command command, sn_error *error)
+{
+    const sn_policy *policy = &session->policy;
+    sn_status status;
+
+    if (!sn_federation_exists(&policy->federation))
+        return sn_fail_no_federation(error);
+    if ((status = require(policy, sn_command_describe(command)->needs, NULL, "this route", error)) != SN_OK ||
+        (status = check_expiry(policy, command, error)) != SN_OK)
+        return status;
+    return sn_session_require_no_job(session, error);
+}
+
 /* ---- Replacements ---- */
 
 static bool has_tensors_from(const sn_model *model, size_t layer)
@@ -381,7 +396,7 @@ static const allowance reply_fields[] = {
     {"warnings", 0}, {"index", 0}, {"shape", 0}, {"bytes", 0}, {"nodes", 0},
     {"training", 0}, {"inference", 0}, {"dtype", 0},
     /* counts */
-    {"rows", 0}, {"rows_left", 0}, {"step", 0}, {"lr", 0},
+    {"rows", 0}, {"rows_left", 0}, {"step", 0}, {"lr", 0}, {"federation", 0},
     /* what the weights decide; `correct` follows from `labels` */
     {"correct", 0}, {"loss", LOSS}, {"avg_loss", LOSS},
     {NULL, 0},

@@ -22,6 +22,9 @@ SN_MUST_USE sn_status sn_gate_job_rows(const sn_session *session, uint64_t rows,
 /* Admits a job's next step, and counts its rows. */
 SN_MUST_USE sn_status sn_gate_job_step(const sn_session *session, uint64_t batch, sn_error *error);
 
+/* Refuses one of a federation's commands that the policy forbids (403), or that comes during a job (409). */
+SN_MUST_USE sn_status sn_gate_round(const sn_session *session, sn_command command, sn_error *error);
+
 /* Cuts a reply down to what the policy allows. A field or tensor that the gate does not know is withheld. */
 void sn_gate_reply(const sn_policy *policy, sn_role role, sn_command command, sn_body *reply);
 

@@ -158,6 +158,7 @@ static void enter_job(sn_session *session, const sn_job_order *order)
     state->is_active = true;
     session->history.changes++;
     session->history.trained_openly |= order->clip == 0;
+    session->work.trained_openly |= order->noise == 0;
 }
 
 sn_status sn_job_begin(sn_job **out, sn_session *session, const sn_job_order *order, int fd, sn_pulse *pulse,
@@ -167,7 +168,7 @@ sn_status sn_job_begin(sn_job **out, sn_session *session, const sn_job_order *or
     sn_status status = sn_job_check(&network_batch, session, order, error);
 
     *out = NULL;
-    if (status != SN_OK)
+    if (status != SN_OK || (status = sn_site_begin(session, error)) != SN_OK)
         return status;
     sn_job *job = malloc(sizeof *job);
     if (!job)
@@ -240,10 +241,11 @@ static sn_status add_piece(sn_job *job, sn_error *error)
     return sn_from_engine(status, &cause, error);
 }
 
-static void record_step(sn_job *job)
+static void record_step(sn_job *job, nn_backlog applied)
 {
     sn_job_state *state = &job->session->job;
 
+    sn_site_count(&job->session->work, applied);
     state->settled = nn_model_progress(job->session->model->engine);
     atomic_store(&job->pulse->job_step, ++state->steps_done);
     atomic_fetch_add(&job->pulse->rows, job->batch);
@@ -253,6 +255,9 @@ static void record_step(sn_job *job)
 static sn_status update(sn_job *job, sn_error *error)
 {
     nn_model *engine = job->session->model->engine;
+    /* How many rows a private step drew is a secret. */
+    const nn_backlog applied =
+        job->is_private ? (nn_backlog){.gradient_rows = (int64_t)job->batch} : nn_model_backlog(engine);
     nn_error cause;
 
     sn_job_hold(job);
@@ -262,7 +267,7 @@ static sn_status update(sn_job *job, sn_error *error)
                                                 : nn_update(engine, NULL, &cause),
                                 &cause, error);
     if (status == SN_OK)
-        record_step(job);
+        record_step(job, applied);
     sn_job_release(job);
     return status;
 }

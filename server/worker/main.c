@@ -11,6 +11,7 @@
 #include "server/common/log.h"
 #include "server/common/sandbox.h"
 #include "server/common/system.h"
+#include "server/worker/federation/tally.h"
 #include "server/worker/job_thread.h"
 #include "server/worker/model_file.h"
 #include "server/worker/record.h"
@@ -172,8 +173,10 @@ static bool begin(worker *self)
     sn_error error;
 
     sn_status status = sn_receive(&self->keeper, &request, &error);
-    if (status == SN_OK && (request.kind == SN_MSG_OPEN || request.kind == SN_MSG_RESUME)) {
-        if ((status = sn_model_file_open(&file, &self->keeper, &request)) != SN_OK)
+    if (status == SN_OK &&
+        (request.kind == SN_MSG_OPEN || request.kind == SN_MSG_RESUME || request.kind == SN_MSG_INSPECT)) {
+        if ((status = sn_model_file_open(&file, &self->keeper, &request)) != SN_OK ||
+            request.kind == SN_MSG_INSPECT)
             goto done;
         sn_message_clear(&request);
         status = sn_receive(&self->keeper, &request, &error);
@@ -189,7 +192,7 @@ done:
     sn_message_clear(&request);
     sn_model_file_close(&file);
     malloc_trim(0);
-    return status == SN_OK;
+    return status == SN_OK && self->session;
 }
 
 /* ---- Serving the front ---- */
@@ -212,11 +215,13 @@ static json_t *describe_privacy(const worker *self)
 static sn_status add_terms(sn_body *description, const worker *self, sn_error *error)
 {
     const sn_session_terms *terms = &self->terms;
+    json_t *federation = json_object_get(description->fields, "federation");
 
     if (json_object_set_new(description->fields, "id", json_string(terms->id)) != 0 ||
         json_object_set(description->fields, "policy", self->policy) != 0 ||
         json_object_set(description->fields, "accepts", self->accepts) != 0 ||
         json_object_set_new(description->fields, "privacy", describe_privacy(self)) != 0 ||
+        (federation && json_object_set_new(federation, "round", json_integer(terms->round)) != 0) ||
         (terms->signer[0] &&
          json_object_set_new(description->fields, "signer", json_string(terms->signer)) != 0))
         return sn_fail_memory(error);
@@ -358,8 +363,43 @@ static sn_status start_job(worker *self, sn_message *request, sn_error *error)
     return SN_OK;
 }
 
-/* `figure` is the reply to SN_MSG_JOB_CHECK. */
-static sn_status obey(uint64_t *figure, worker *self, sn_message *request, sn_error *error)
+static sn_status add_contribution(sn_tally_summary *summary, worker *self, const sn_message *request,
+                                  sn_error *error)
+{
+    sn_model_file file = {0};
+    sn_tally_order order;
+    sn_status status;
+
+    if ((status = sn_message_note(&order, sizeof order, request, error)) == SN_OK &&
+        (status = sn_model_file_unseal(&file, &request->file, &order.key, SN_KIND_CONTRIBUTION, error)) ==
+            SN_OK)
+        status = sn_tally_add(summary, self->session, order.site, &order.work, &file.content.body, error);
+    sodium_memzero(&order, sizeof order);
+    sn_model_file_close(&file);
+    malloc_trim(0);
+    publish_changes(self);
+    return status;
+}
+
+static sn_status average(worker *self, const sn_message *request, sn_error *error)
+{
+    const sn_status status = sn_tally_average(self->session, error);
+
+    if (status != SN_OK)
+        return status;
+    self->terms.round++;
+    take_privacy(self, request);
+    publish_changes(self);
+    return SN_OK;
+}
+
+/* What the keeper's requests are answered with, each by one member at most. */
+typedef struct {
+    uint64_t network_batch;
+    sn_tally_summary tally;
+} findings;
+
+static sn_status obey(findings *found, worker *self, sn_message *request, sn_error *error)
 {
     switch (request->kind) {
     case SN_MSG_ATTACH:
@@ -370,17 +410,25 @@ static sn_status obey(uint64_t *figure, worker *self, sn_message *request, sn_er
         return save(self, SN_SNAPSHOT_MODEL, error);
     case SN_MSG_CHECKPOINT:
         return save(self, SN_SNAPSHOT_CHECKPOINT, error);
+    case SN_MSG_CONTRIBUTE:
+        return save(self, SN_SNAPSHOT_CONTRIBUTION, error);
     case SN_MSG_CANCEL: /* what was last written did not reach the disk */
         self->milestones_stored = self->milestones_stored_before;
         return SN_OK;
     case SN_MSG_JOB_CHECK:
-        return check_job(figure, self, request, error);
+        return check_job(&found->network_batch, self, request, error);
     case SN_MSG_JOB_START:
         return start_job(self, request, error);
     case SN_MSG_JOB_STOP:
         if (self->trainer.job)
             sn_job_stop(self->trainer.job);
         return SN_OK;
+    case SN_MSG_TALLY_ADD:
+        return add_contribution(&found->tally, self, request, error);
+    case SN_MSG_TALLY_CHECK:
+        return sn_tally_check(&found->tally, self->session, error);
+    case SN_MSG_AVERAGE:
+        return average(self, request, error);
     default:
         return sn_fail_message(error);
     }
@@ -389,15 +437,17 @@ static sn_status obey(uint64_t *figure, worker *self, sn_message *request, sn_er
 static void serve_keeper(worker *self)
 {
     sn_outgoing reply = {0};
-    uint64_t figure = 0;
+    findings found = {0};
     sn_message request;
     sn_error error;
 
     sn_status status = sn_receive(&self->keeper, &request, &error);
     if (status == SN_OK)
-        status = obey(&figure, self, &request, &error);
+        status = obey(&found, self, &request, &error);
     if (status == SN_OK && request.kind == SN_MSG_JOB_CHECK)
-        reply.note = SN_NOTE(figure);
+        reply.note = SN_NOTE(found.network_batch);
+    if (status == SN_OK && (request.kind == SN_MSG_TALLY_ADD || request.kind == SN_MSG_TALLY_CHECK))
+        reply.note = SN_NOTE(found.tally);
     if (!self->keeper.broken)
         sn_answer(&self->keeper, status, reply, &error);
     sn_message_clear(&request);

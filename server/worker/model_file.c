@@ -6,37 +6,47 @@
 #include "server/common/system.h"
 #include "server/worker/tinymaix/import.h"
 
-static sn_status decrypt(sn_buffer *out, const sn_message *request, sn_error *error)
+static sn_status decrypt(sn_buffer *out, const sn_region *file, const sn_age_file_key *key, sn_error *error)
 {
-    sn_age_file_key key;
     sn_bytes header, payload;
     size_t size;
     sn_status status;
 
-    if ((status = sn_age_split(&header, &payload, sn_region_bytes(&request->file), error)) != SN_OK ||
+    if ((status = sn_age_split(&header, &payload, sn_region_bytes(file), error)) != SN_OK ||
         (status = sn_age_plain_size(&size, payload.size, error)) != SN_OK)
         return status;
     if (size > 0 && !sn_buffer_reserve(out, size))
         return sn_fail_memory(error);
-    if ((status = sn_message_note(&key, sizeof key, request, error)) == SN_OK)
-        status = sn_age_payload_decrypt(sn_buffer_sink(out), payload, &key, error);
-    sodium_memzero(&key, sizeof key);
-    return status;
+    return sn_age_payload_decrypt(sn_buffer_sink(out), payload, key, error);
+}
+
+sn_status sn_model_file_unseal(sn_model_file *out, const sn_region *file, const sn_age_file_key *key,
+                               const char *kind, sn_error *error)
+{
+    const sn_status status = decrypt(&out->decrypted, file, key, error);
+
+    return status != SN_OK ? status
+                           : sn_sealed_parse(&out->content, sn_buffer_bytes(&out->decrypted), kind, error);
 }
 
 static sn_status open_sealed(sn_model_file *file, sn_claim *claim, sn_body *reply, const sn_message *request,
                              sn_error *error)
 {
     const sn_sealed *content = &file->content;
-    const char *kind = file->is_checkpoint ? SN_KIND_CHECKPOINT : SN_KIND_MODEL;
-    sn_status status;
+    const char *kind = request->kind == SN_MSG_OPEN     ? SN_KIND_MODEL
+                       : request->kind == SN_MSG_RESUME ? SN_KIND_CHECKPOINT
+                                                        : SN_KIND_CONTRIBUTION;
+    sn_age_file_key key;
+    sn_status status = sn_message_note(&key, sizeof key, request, error);
 
-    if ((status = decrypt(&file->decrypted, request, error)) != SN_OK ||
-        (status = sn_sealed_parse(&file->content, sn_buffer_bytes(&file->decrypted), kind, error)) != SN_OK)
+    if (status == SN_OK)
+        status = sn_model_file_unseal(file, &request->file, &key, kind, error);
+    sodium_memzero(&key, sizeof key);
+    if (status != SN_OK)
         return status;
     if (!content->is_signed)
-        return sn_fail(error, SN_INVALID, "bad_signature", NULL,
-                       "the sealed file is not signed; sign it, or load it in plain");
+        return sn_fail(error, SN_INVALID, "bad_signature", NULL, "the sealed file is not signed%s",
+                       request->kind == SN_MSG_OPEN ? "; sign it, or load it in plain" : "");
     claim->signature = content->signature;
     status = sn_sealed_digest(&claim->digest, content->body.tensors, content->body.tensor_count, error);
     if (status != SN_OK)
@@ -53,7 +63,7 @@ sn_status sn_model_file_open(sn_model_file *out, sn_channel *keeper, sn_message 
     sn_status status;
 
     out->is_checkpoint = request->kind == SN_MSG_RESUME;
-    if (out->is_checkpoint || request->note.size > 0) {
+    if (request->kind != SN_MSG_OPEN || request->note.size > 0) {
         status = open_sealed(out, &claim, &reply, request, &error);
     } else {
         out->plain_file = request->file;

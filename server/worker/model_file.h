@@ -15,13 +15,17 @@ typedef struct {
     bool is_tinymaix; /* it is `plain_file`, still to be parsed, and has no `content` */
 } sn_model_file;
 
-/* Serves SN_MSG_OPEN or SN_MSG_RESUME, and answers it. */
+/* Decrypts and parses a file of that kind. Its signature is the keeper's to verify. */
+SN_MUST_USE sn_status sn_model_file_unseal(sn_model_file *out, const sn_region *file,
+                                           const sn_age_file_key *key, const char *kind, sn_error *error);
+/* Serves SN_MSG_OPEN, SN_MSG_RESUME or SN_MSG_INSPECT, and answers it. */
 SN_MUST_USE sn_status sn_model_file_open(sn_model_file *out, sn_channel *keeper, sn_message *request);
 /* Wipes the plain bytes. */
 void sn_model_file_close(sn_model_file *file);
 
-/* Serves SN_MSG_SAVE or SN_MSG_CHECKPOINT, and receives the message that must follow it, whose answer is left
- * to the caller. By then the output is closed. `*written` is false after a failure or SN_MSG_CANCEL. */
+/* Serves SN_MSG_SAVE, SN_MSG_CHECKPOINT or SN_MSG_CONTRIBUTE, and receives the message that must follow it,
+ * whose answer is left to the caller. By then the output is closed. `*written` is false after a failure or
+ * SN_MSG_CANCEL. */
 SN_MUST_USE sn_status sn_model_file_save(bool *written, sn_session *session, sn_snapshot_kind kind,
                                          sn_channel *keeper, sn_error *error);
 

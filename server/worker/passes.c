@@ -129,7 +129,7 @@ static sn_status run_forward(sn_session *session, const nn_batch *batch, pass_ki
     nn_error cause;
     sn_status admitted = admit_rows(session, batch, kind, error);
 
-    if (admitted != SN_OK)
+    if (admitted != SN_OK || (train && (admitted = sn_site_begin(session, error)) != SN_OK))
         return admitted;
     nn_status status = nn_forward(session->model->engine, batch, train, loss, &cause);
     /* Even a pass that diverges tells something of the weights, so it ends building too. */
@@ -158,9 +158,11 @@ static sn_status run_backward(sn_session *session, const float *grad, sn_error *
 static sn_status run_update(sn_session *session, const nn_optimizer *figures, sn_error *error)
 {
     nn_error cause;
+    const nn_backlog applied = nn_model_backlog(session->model->engine);
     const nn_status status = nn_update(session->model->engine, figures, &cause);
 
     if (status == NN_OK) {
+        sn_site_count(&session->work, applied);
         settle_loss(&session->loss);
         session->history.trained_openly = true;
     }

@@ -9,9 +9,6 @@
 #include "server/worker/state.h"
 #include "server/worker/weights.h"
 
-/* Far past any real count, and far from overflowing as training goes on. */
-#define MAX_COUNT ((int64_t)1 << 53)
-
 static sn_status damaged(const char *part, sn_error *error)
 {
     return sn_fail(error, SN_INVALID, "invalid_model", NULL, "the model file's %s", part);
@@ -101,11 +98,12 @@ static sn_status import_array(nn_model *engine, sn_array array, const sn_tensor 
 static sn_status import_arrays(sn_session *session, const sn_body *tensors, sn_snapshot_kind kind,
                                sn_error *error)
 {
+    const size_t others = (session->stash.rows > 0) + sn_tally_tensor_count(&session->tally);
     sn_snapshot needed;
     json_t *index = NULL;
     sn_status status = sn_snapshot_list_arrays(&needed, session, kind, error);
 
-    if (status == SN_OK && tensors->tensor_count != needed.array_count + (session->stash.rows > 0))
+    if (status == SN_OK && tensors->tensor_count != needed.array_count + others)
         status = damaged("tensors are too few or too many for its layers and optimiser", error);
     if (status == SN_OK && !(index = index_by_name(tensors)))
         status = sn_fail_memory(error);
@@ -159,10 +157,10 @@ static sn_status import_progress(nn_model *engine, const json_t *manifest, sn_er
 {
     nn_progress progress = {0};
 
-    if (sn_field_integer(&progress.step, manifest, "step", 0, MAX_COUNT, error) != SN_OK ||
+    if (sn_field_integer(&progress.step, manifest, "step", 0, SN_MAX_COUNT, error) != SN_OK ||
         sn_record_read(&progress, json_object_get(manifest, "progress"), progress_members, NULL, error) !=
             SN_OK ||
-        progress.optimizer_step > MAX_COUNT || progress.passes > MAX_COUNT)
+        progress.optimizer_step > SN_MAX_COUNT || progress.passes > SN_MAX_COUNT)
         return damaged("step or progress is invalid", error);
     if (nn_moment_count(engine) == 0) /* its owner took the optimiser's state out */
         progress.optimizer_step = 0;
@@ -180,7 +178,8 @@ static sn_status resume_training(sn_session *session, const json_t *manifest, sn
             SN_OK ||
         sn_record_read(&session->loss, json_object_get(manifest, "loss"), loss_members, NULL, error) !=
             SN_OK ||
-        backlog.gradient_rows > MAX_COUNT || loss->rows > MAX_COUNT || loss->rows_at_update > MAX_COUNT)
+        backlog.gradient_rows > SN_MAX_COUNT || loss->rows > SN_MAX_COUNT ||
+        loss->rows_at_update > SN_MAX_COUNT)
         return damaged("backlog or loss is invalid", error);
     sn_status status =
         sn_from_engine(nn_model_set_backlog(session->model->engine, backlog, &cause), &cause, error);
@@ -195,11 +194,19 @@ static sn_status resume_job(sn_job_state *state, const json_t *job, sn_error *er
     if (!job)
         return SN_OK;
     if (!json_is_string(id) || json_string_length(id) >= sizeof state->id ||
-        sn_field_integer(&steps_done, job, "steps_done", 0, MAX_COUNT, error) != SN_OK)
+        sn_field_integer(&steps_done, job, "steps_done", 0, SN_MAX_COUNT, error) != SN_OK)
         return damaged("job is invalid", error);
     memcpy(state->id, json_string_value(id), json_string_length(id) + 1);
     state->steps_done = (uint64_t)steps_done;
     return SN_OK;
+}
+
+static sn_status resume_round(sn_session *session, const json_t *manifest, const sn_body *tensors,
+                              sn_error *error)
+{
+    if (!sn_site_restore(&session->work, manifest))
+        return damaged("work is invalid", error);
+    return without_quotes(sn_tally_restore(session, manifest, tensors, error), "tally is invalid", error);
 }
 
 /* ---- Whole files ---- */
@@ -281,6 +288,7 @@ sn_status sn_session_resume(sn_session *session, const json_t *manifest, const s
     if (json_is_true(ready)) {
         if ((status = import_ready_model(session, manifest, tensors, error)) == SN_OK &&
             (status = resume_training(session, manifest, error)) == SN_OK &&
+            (status = resume_round(session, manifest, tensors, error)) == SN_OK &&
             (status = resume_job(&session->job, json_object_get(manifest, "job"), error)) == SN_OK)
             status = resume_stash(session, tensors, error);
     } else if (json_object_get(manifest, "network")) {

@@ -74,12 +74,19 @@ void sn_session_forget_rows(sn_session *session)
     session->loss = (sn_loss_tally){0};
 }
 
+void sn_session_end_round(sn_session *session)
+{
+    session->work = (sn_site_work){0};
+    sn_tally_clear(&session->tally);
+}
+
 void sn_session_free(sn_session *session)
 {
     if (!session)
         return;
     sn_model_free(session->model);
     sn_session_forget_rows(session);
+    sn_session_end_round(session);
     sodium_memzero(session, sizeof *session);
     free(session);
 }
@@ -120,6 +127,7 @@ void sn_session_install(sn_session *session, sn_model *model)
 {
     sn_model_free(session->model);
     session->model = model;
+    sn_session_end_round(session);
     session->darknet = (sn_darknet_layout){0};
     session->stash.rows = 0;
     session->loss = (sn_loss_tally){0};

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "server/worker/federation/start.h"
 #include "server/worker/quantize.h"
 #include "server/worker/state.h"
 
@@ -22,6 +23,8 @@ static bool is_stored(const sn_session *session, sn_snapshot_kind kind, sn_array
     if ((session->job.is_active && array.slot == NN_GRADIENT) ||
         !nn_tensor_holds(model->engine, array.tensor, array.slot))
         return false;
+    if (kind == SN_SNAPSHOT_CONTRIBUTION)
+        return array.slot == NN_VALUES && sn_tensor_travels(nn_tensor_describe(model->engine, array.tensor));
     if (kind == SN_SNAPSHOT_MODEL)
         return array.slot != NN_GRADIENT && array.slot != NN_AT_UPDATE;
     /* While building, the random key stands for every tensor that was not given. */
@@ -49,7 +52,8 @@ sn_status sn_snapshot_list_arrays(sn_snapshot *out, const sn_session *session, s
     size_t count = session->model ? nn_tensor_count(session->model->engine) : 0;
     sn_status status = SN_OK;
 
-    *out = (sn_snapshot){.session = session, .arrays = calloc(count * NN_SLOT_COUNT + 1, sizeof(sn_array))};
+    *out = (sn_snapshot){
+        .session = session, .kind = kind, .arrays = calloc(count * NN_SLOT_COUNT + 1, sizeof(sn_array))};
     if (!out->arrays)
         return sn_fail_memory(error);
     for (sn_array array = {0, NN_VALUES}; array.slot < NN_SLOT_COUNT; array.slot++)
@@ -88,8 +92,10 @@ static sn_status write_tensor(void *context, size_t index, sn_sink sink, sn_erro
     if (index < snapshot->array_count) {
         const nn_model *engine = snapshot->session->model->engine;
         sn_array array = snapshot->arrays[index];
-        /* A job's step under way is left out, and with it what it has done to a running statistic. */
-        if (snapshot->session->job.is_active && nn_tensor_holds(engine, array.tensor, NN_AT_UPDATE))
+        /* These leave out a step under way, and with it what it has done to a running statistic. */
+        const bool as_of_update =
+            snapshot->session->job.is_active || snapshot->kind == SN_SNAPSHOT_CONTRIBUTION;
+        if (as_of_update && nn_tensor_holds(engine, array.tensor, NN_AT_UPDATE))
             array.slot = NN_AT_UPDATE;
         nn_tensor_read(engine, array.tensor, array.slot, snapshot->scratch.data);
         bytes.data = snapshot->scratch.data;
@@ -155,25 +161,46 @@ static sn_status make_initial_values(sn_session *session, sn_error *error)
     return sn_from_engine(nn_tensors_prepare(session->model->engine, false, &cause), &cause, error);
 }
 
+static sn_status add_model(sn_body *parts, const sn_session *session, sn_error *error)
+{
+    if (!(parts->fields = model_fields(session)))
+        return sn_fail_memory(error);
+    const sn_status status = sn_darknet_layout_store(parts->fields, &session->darknet, error);
+    if (status != SN_OK || !session->model)
+        return status;
+    return sn_quantization_store(parts->fields, session->model->engine, error);
+}
+
+static sn_status add_session(sn_body *parts, const sn_session *session, sn_error *error)
+{
+    sn_status status;
+
+    if (json_object_update_new(parts->fields, session_fields(session)) != 0 ||
+        json_object_update_new(parts->fields, job_fields(&session->job)) != 0)
+        return sn_fail_memory(error);
+    if ((status = sn_site_store(parts->fields, session, error)) != SN_OK ||
+        (status = sn_tally_store(parts, session, error)) != SN_OK)
+        return status;
+    return session->stash.rows > 0 ? add_stash(parts, session, error) : SN_OK;
+}
+
 sn_status sn_snapshot_take(sn_snapshot *out, sn_session *session, sn_snapshot_kind kind, sn_error *error)
 {
-    sn_status status = kind == SN_SNAPSHOT_MODEL ? make_initial_values(session, error) : SN_OK;
+    sn_body *parts = &out->parts;
+    sn_status status = kind == SN_SNAPSHOT_MODEL          ? make_initial_values(session, error)
+                       : kind == SN_SNAPSHOT_CONTRIBUTION ? sn_site_check(session, error)
+                                                          : SN_OK;
 
     *out = (sn_snapshot){0};
     if (status != SN_OK || (status = sn_snapshot_list_arrays(out, session, kind, error)) != SN_OK ||
         (status = reserve_scratch(out, error)) != SN_OK)
         return status;
-    if (!(out->parts.fields = model_fields(session)))
-        return sn_fail_memory(error);
-    status = sn_darknet_layout_store(out->parts.fields, &session->darknet, error);
-    if (status == SN_OK && session->model)
-        status = sn_quantization_store(out->parts.fields, session->model->engine, error);
-    if (status != SN_OK || kind == SN_SNAPSHOT_MODEL)
+    if (kind == SN_SNAPSHOT_CONTRIBUTION)
+        return (parts->fields = json_object()) ? sn_site_store(parts->fields, session, error)
+                                               : sn_fail_memory(error);
+    if ((status = add_model(parts, session, error)) != SN_OK || kind == SN_SNAPSHOT_MODEL)
         return status;
-    if (json_object_update_new(out->parts.fields, session_fields(session)) != 0 ||
-        json_object_update_new(out->parts.fields, job_fields(&session->job)) != 0)
-        return sn_fail_memory(error);
-    return session->stash.rows > 0 ? add_stash(&out->parts, session, error) : SN_OK;
+    return add_session(parts, session, error);
 }
 
 void sn_snapshot_clear(sn_snapshot *snapshot)

@@ -8,8 +8,9 @@
 #include "server/worker/session.h"
 
 typedef enum {
-    SN_SNAPSHOT_MODEL,      /* the model and its optimiser */
-    SN_SNAPSHOT_CHECKPOINT, /* the whole session, in whatever state */
+    SN_SNAPSHOT_MODEL,        /* the model and its optimiser */
+    SN_SNAPSHOT_CHECKPOINT,   /* the whole session, in whatever state */
+    SN_SNAPSHOT_CONTRIBUTION, /* what training has changed, for the aggregator alone */
 } sn_snapshot_kind;
 
 /* One of the engine's arrays. */
@@ -20,11 +21,12 @@ typedef struct {
 
 /* It holds no values, but reads them from the session, so it lasts only until the next command. */
 typedef struct {
-    sn_body parts;    /* the fields, and the tensors described: the engine's arrays, and then any stash */
+    sn_body parts; /* the fields, and the tensors described: the engine's arrays, then any stash and tally */
     sn_array *arrays; /* where each of the former is */
     size_t array_count;
     const sn_session *session;
     sn_scratch scratch; /* for the largest */
+    sn_snapshot_kind kind;
 } sn_snapshot;
 
 /* Changes nothing that a caller can see. Clear `out` afterwards, whatever the result. */

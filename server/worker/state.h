@@ -6,6 +6,8 @@
 #define SN_WORKER_STATE_H
 
 #include "server/worker/darknet/layout.h"
+#include "server/worker/federation/site.h"
+#include "server/worker/federation/tally.h"
 #include "server/worker/model.h"
 #include "server/worker/rows.h"
 #include "server/worker/session.h"
@@ -40,6 +42,8 @@ struct sn_session {
     sn_row_meter meter;
     sn_session_history history;
     sn_job_state job;
+    sn_site_work work;
+    sn_tally tally;
 
     sn_role caller; /* of the command being served */
     /* Whose rows gave the latest output, and the latest training pass; 0 if no scoped token may read them. */
@@ -69,6 +73,8 @@ sn_handler sn_handle_output, sn_handle_input_grad;
 SN_MUST_USE sn_status sn_session_require_layers(const sn_session *session, sn_error *error);
 /* Takes over `model` in place of the session's, and drops what belonged to the old one. */
 void sn_session_install(sn_session *session, sn_model *model);
+/* Forgets what it has trained as a site, and taken as an aggregator. */
+void sn_session_end_round(sn_session *session);
 /* Wipes the targets, losses and rows that the session holds beside its engine. */
 void sn_session_forget_rows(sn_session *session);
 /* For these two the session must have a model. */

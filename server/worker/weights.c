@@ -124,13 +124,15 @@ static bool names_type(const sn_body *request, const char *wanted)
 sn_status sn_handle_weights_put(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
 {
     const sn_tensor *file = sn_body_find(request, SN_FILE_TENSOR);
+    sn_status status = session->ready ? sn_site_begin(session, error) : SN_OK;
 
     (void)reply;
-    const sn_status status =
-        names_type(request, SN_MEDIA_DARKNET)
-            ? sn_darknet_read_weights(session->model, &session->darknet,
-                                      file ? sn_tensor_bytes(file) : (sn_bytes){0}, error)
-            : put_tensors(session->model, request, error);
+    if (status != SN_OK)
+        return status;
+    status = names_type(request, SN_MEDIA_DARKNET)
+                 ? sn_darknet_read_weights(session->model, &session->darknet,
+                                           file ? sn_tensor_bytes(file) : (sn_bytes){0}, error)
+                 : put_tensors(session->model, request, error);
     /* They may have been trained anywhere, and a statement of DP must not come to cover them. */
     session->history.trained_openly |= status == SN_OK;
     return status;

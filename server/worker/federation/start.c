@@ -1,0 +1,60 @@
+/* docs/formats.md gives these bytes. Sites and aggregator must agree on them, whatever their versions. */
+#include "server/worker/federation/start.h"
+
+#include <sodium.h>
+
+#include "proto/fields.h"
+
+#define MODEL_DOMAIN "sealnet/v1/start"
+
+static void describe_graph(sn_buffer *out, const sn_model *model)
+{
+    const nn_network *network = &model->network.values;
+    const nn_shape input = network->input;
+
+    sn_buffer_append(out, MODEL_DOMAIN, sizeof MODEL_DOMAIN);
+    sn_buffer_append_u64(out, (uint64_t)input.c);
+    sn_buffer_append_u64(out, (uint64_t)input.h);
+    sn_buffer_append_u64(out, (uint64_t)input.w);
+    for (int c = 0; c < input.c; c++) {
+        const float scaling[] = {network->mean ? network->mean[c] : 0, network->std ? network->std[c] : 1};
+        sn_buffer_append(out, scaling, sizeof scaling);
+    }
+    sn_json_append(out, model->layers);
+}
+
+static sn_status hash_tensors(crypto_generichash_state *state, const nn_model *engine, sn_error *error)
+{
+    sn_scratch values = {0};
+    sn_status status = SN_OK;
+
+    for (size_t i = 0; i < nn_tensor_count(engine); i++) {
+        const size_t size = nn_tensor_describe(engine, i)->count * sizeof(float);
+        if ((status = sn_scratch_reserve(&values, size, error)) != SN_OK)
+            break;
+        nn_tensor_read(engine, i, NN_VALUES, values.data);
+        crypto_generichash_update(state, values.data, size);
+    }
+    sn_scratch_clear(&values);
+    return status;
+}
+
+sn_status sn_model_digest(sn_digest *out, const sn_model *model, sn_error *error)
+{
+    crypto_generichash_state state;
+    sn_buffer graph = {0};
+    nn_error cause;
+    sn_status status;
+
+    describe_graph(&graph, model);
+    crypto_generichash_init(&state, NULL, 0, sizeof out->bytes);
+    if ((status = sn_buffer_status(&graph, error)) == SN_OK &&
+        (status = sn_from_engine(nn_tensors_prepare(model->engine, false, &cause), &cause, error)) == SN_OK) {
+        crypto_generichash_update(&state, graph.data, graph.size);
+        status = hash_tensors(&state, model->engine, error);
+    }
+    crypto_generichash_final(&state, out->bytes, sizeof out->bytes);
+    sodium_memzero(&state, sizeof state);
+    sn_buffer_free(&graph);
+    return status;
+}
