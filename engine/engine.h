@@ -225,6 +225,10 @@ typedef struct {
     nn_runtime *runtime;  /* outlives the model */
     size_t memory_limit;  /* bytes for weights, optimiser and activations together; 0 is none */
     bool input_gradients; /* whether nn_backward also finds the gradient at the input */
+    /* FedProx's mu, or 0. Each update adds mu * (w - anchor) to the mean gradient, after DP-SGD's noise and
+     * before `clip_norm`. The anchor is the trainable tensors as they were when any was last made or written.
+     */
+    double proximal;
     /* Plain training's randomness: the first `size` bytes of a numbered stream. A model repeats itself
      * exactly if each stream always gives the same bytes. */
     void (*random)(void *context, uint64_t stream, void *out, size_t size);
@@ -321,6 +325,7 @@ typedef enum {
     NN_MOMENT2,   /* Adam's second */
     NN_GRADIENT,  /* summed over the rows since the last update; it may have overflowed */
     NN_AT_UPDATE, /* a running statistic as of the last update. Writing its values sets this too */
+    NN_ANCHOR,    /* FedProx's, from nn_model_anchor on. Write it after all values */
     NN_SLOT_COUNT
 } nn_slot;
 
@@ -334,6 +339,8 @@ bool nn_tensor_holds(const nn_model *model, size_t index, nn_slot slot);
 /* Makes every tensor's initial values and, with `moments`, the optimiser's state (zeros), where they do not
  * exist yet. Call it before reading or writing, which then cannot fail. */
 NN_MUST_USE nn_status nn_tensors_prepare(nn_model *model, bool moments, nn_error *error);
+/* Under `proximal`, takes the anchor if there is none. nn_update and nn_model_reserve_update do so too. */
+NN_MUST_USE nn_status nn_model_anchor(nn_model *model, nn_error *error);
 /* `count` floats, which need not be aligned. The caller checks that what it writes is finite, and that
  * variances and second moments are not negative. Writing drops the pass in hand. */
 void nn_tensor_read(const nn_model *model, size_t index, nn_slot slot, void *out);

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "engine/core/model.h"
-#include "engine/train/optimizer.h"
 
 static nn_node_info describe_step(const nn_step *step)
 {
@@ -31,7 +30,7 @@ static nn_node_info describe_step(const nn_step *step)
 nn_status nn_model_describe_plan(const nn_model *model, bool train, nn_plan_info *out, nn_error *error)
 {
     const nn_plan_goal goal = nn_model_goal(model, train);
-    const int extra_arrays = train ? 1 + nn_optimizer_moments(model->settings.optimizer.type) : 0;
+    const int extra_arrays = train ? nn_model_training_arrays(model) : 0;
     nn_plan plan;
 
     /* With no memory allowed, planning stops just before it takes the arena. */

@@ -98,6 +98,7 @@ nn_status nn_model_add(nn_model *model, const nn_layer *layer, nn_error *error)
 {
     if (model->closed)
         return nn_fail(error, NN_WRONG_ORDER, "", "the network has been planned, and takes no more layers");
+    model->is_anchored = false;
     model->graph.keeps_rows_apart = nn_is_private(&model->settings);
     return nn_graph_add(&model->graph, layer, nn_runtime_kernels(model->host.runtime),
                         model->host.memory_limit, error);
@@ -170,12 +171,16 @@ bool nn_model_has_cross_entropy(const nn_model *model)
 
 /* ---- Memory ---- */
 
+int nn_model_training_arrays(const nn_model *model)
+{
+    return 1 + nn_optimizer_moments(model->settings.optimizer.type) + (model->host.proximal > 0);
+}
+
 /* The tensors, and all that they will need for training if it is planned or asked for. */
 static size_t tensor_bytes(const nn_model *model, bool train)
 {
     const nn_params *params = &model->graph.params;
-    const int extra =
-        train || model->training.arena ? 1 + nn_optimizer_moments(model->settings.optimizer.type) : 0;
+    const int extra = train || model->training.arena ? nn_model_training_arrays(model) : 0;
 
     return nn_max(params->bytes, nn_params_bytes(params, extra));
 }
@@ -255,13 +260,26 @@ static nn_status check_room_for(const nn_model *model, int extra_arrays, nn_erro
                    model->host.memory_limit >> 20);
 }
 
+nn_status nn_model_anchor(nn_model *model, nn_error *error)
+{
+    if (model->is_anchored || model->host.proximal == 0)
+        return NN_OK;
+
+    nn_status status = check_room_for(model, 1 + model->moment_count, error);
+    if (status == NN_OK &&
+        (status = nn_params_make_values(&model->graph.params, &model->host, error)) == NN_OK)
+        status = nn_params_anchor(&model->graph.params, error);
+    model->is_anchored = status == NN_OK;
+    return status;
+}
+
 nn_status nn_model_reserve_update(nn_model *model, nn_error *error)
 {
     const int moment_count = model->moment_count;
     const nn_status status = moment_count > 0 ? NN_OK : nn_tensors_prepare(model, true, error);
 
     model->moment_count = moment_count;
-    return status;
+    return status == NN_OK ? nn_model_anchor(model, error) : status;
 }
 
 void nn_model_reopen(nn_model *model)
@@ -305,11 +323,9 @@ nn_status nn_tensors_prepare(nn_model *model, bool moments, nn_error *error)
 
 static float *array_in(const nn_param *param, nn_slot slot)
 {
-    float *const arrays[NN_SLOT_COUNT] = {[NN_VALUES] = param->values,
-                                          [NN_MOMENT1] = param->moments[0],
-                                          [NN_MOMENT2] = param->moments[1],
-                                          [NN_GRADIENT] = param->grad,
-                                          [NN_AT_UPDATE] = param->committed};
+    float *const arrays[NN_SLOT_COUNT] = {
+        [NN_VALUES] = param->values, [NN_MOMENT1] = param->moments[0],  [NN_MOMENT2] = param->moments[1],
+        [NN_GRADIENT] = param->grad, [NN_AT_UPDATE] = param->committed, [NN_ANCHOR] = param->anchor};
 
     return arrays[slot];
 }
@@ -320,6 +336,8 @@ bool nn_tensor_holds(const nn_model *model, size_t index, nn_slot slot)
         return false;
     if (slot == NN_MOMENT1 || slot == NN_MOMENT2)
         return (int)(slot - NN_MOMENT1) < model->moment_count;
+    if (slot == NN_ANCHOR)
+        return model->is_anchored;
     return slot != NN_GRADIENT || model->gradient_rows > 0;
 }
 
@@ -336,6 +354,8 @@ void nn_tensor_write(nn_model *model, size_t index, nn_slot slot, const void *va
     nn_param_pack(param, array_in(param, slot), values);
     if (param->is_statistic && slot == NN_VALUES)
         memcpy(param->committed, param->values, param->info.count * sizeof(float));
+    if (param->info.trainable && (slot == NN_VALUES || slot == NN_ANCHOR))
+        model->is_anchored = slot == NN_ANCHOR;
     model->graph.params.version++;
     model->magnitude_bound = INFINITY;
     nn_model_dequantize(model);

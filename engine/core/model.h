@@ -12,7 +12,7 @@ struct nn_model {
     nn_plan training, inference; /* each made when first needed */
     nn_dtype dtype;              /* of inference */
     nn_span *spans;              /* under int8 */
-    bool is_calibrating;
+    bool is_calibrating, is_anchored;
 
     nn_observer observer;
     nn_progress progress;
@@ -29,6 +29,8 @@ static inline bool nn_is_private(const nn_settings *settings)
     return settings->privacy.clip != 0;
 }
 
+/* What training keeps for each trainable tensor beside its values. */
+int nn_model_training_arrays(const nn_model *model);
 nn_plan_goal nn_model_goal(const nn_model *model, bool train);
 
 /* Forgets every pass, as after a change to the weights or the batch. Gradients stay. */

@@ -9,7 +9,7 @@ struct nn_block {
     size_t bytes;
 };
 
-typedef enum { VALUES, COMMITTED, GRAD, MOMENT1, MOMENT2 } array_kind;
+typedef enum { VALUES, COMMITTED, GRAD, MOMENT1, MOMENT2, ANCHOR } array_kind;
 
 /* Where the tensor keeps that array, or NULL if it has none. */
 static float **array_of(nn_param *param, array_kind kind)
@@ -20,6 +20,8 @@ static float **array_of(nn_param *param, array_kind kind)
         return param->is_statistic ? &param->committed : NULL;
     if (!param->info.trainable)
         return NULL;
+    if (kind == ANCHOR)
+        return &param->anchor;
     return kind == GRAD ? &param->grad : &param->moments[kind - MOMENT1];
 }
 
@@ -123,6 +125,18 @@ nn_status nn_params_make_grads(nn_params *params, nn_error *error)
 nn_status nn_params_make_moments(nn_params *params, int count, nn_error *error)
 {
     return make_missing(params, MOMENT1, count == 1 ? MOMENT1 : MOMENT2, error);
+}
+
+nn_status nn_params_anchor(nn_params *params, nn_error *error)
+{
+    const nn_status status = make_missing(params, ANCHOR, ANCHOR, error);
+
+    for (size_t i = 0; status == NN_OK && i < params->count; i++) {
+        const nn_param *param = &params->items[i];
+        if (param->anchor)
+            memcpy(param->anchor, param->values, param->info.count * sizeof(float));
+    }
+    return status;
 }
 
 static void clear(nn_params *params, array_kind kind)

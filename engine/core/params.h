@@ -18,7 +18,7 @@ typedef struct {
     nn_packing packing; /* weights only: `panel` is 0 for a plain vector */
     float initial;      /* a vector's value, or the bound of uniform weights */
     bool is_statistic;  /* training passes change it, so its last good values are kept */
-    float *values, *grad, *moments[2], *committed;
+    float *values, *grad, *moments[2], *committed, *anchor;
 } nn_param;
 
 typedef struct nn_block nn_block;
@@ -46,6 +46,8 @@ size_t nn_params_trainable(const nn_params *params);
 NN_MUST_USE nn_status nn_params_make_values(nn_params *params, const nn_host *host, nn_error *error);
 NN_MUST_USE nn_status nn_params_make_grads(nn_params *params, nn_error *error);
 NN_MUST_USE nn_status nn_params_make_moments(nn_params *params, int count, nn_error *error);
+/* Copies the trainable tensors to their anchors. */
+NN_MUST_USE nn_status nn_params_anchor(nn_params *params, nn_error *error);
 void nn_params_clear_grads(nn_params *params);
 void nn_params_clear_moments(nn_params *params);
 

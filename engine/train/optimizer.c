@@ -18,6 +18,7 @@ struct job {
     const nn_kernels *kernels;
     const nn_params *params;
     bool adam;
+    float pull; /* of the anchors, on the summed gradients */
     nn_descent for_weights, for_vectors;
     slice_task *task;
     double totals[NN_MAX_THREADS];
@@ -71,6 +72,16 @@ static double run(job *j, slice_task *task)
 static double square_grads(const job *j, const nn_param *param, nn_range slice)
 {
     return j->kernels->sum_squares(param->grad + slice.first, slice.end - slice.first);
+}
+
+static double pull_and_square_grads(const job *j, const nn_param *param, nn_range slice)
+{
+    float *restrict grad = param->grad;
+    const float *values = param->values, *anchor = param->anchor, pull = j->pull;
+
+    for (size_t i = slice.first; i < slice.end; i++)
+        grad[i] += pull * (values[i] - anchor[i]);
+    return square_grads(j, param, slice);
 }
 
 static double descend(const job *j, const nn_param *param, float *const state[3], size_t first, size_t count)
@@ -147,8 +158,10 @@ bool nn_optimizer_apply(nn_runtime *runtime, nn_params *params, const nn_update_
     job j = {.runtime = runtime,
              .kernels = nn_runtime_kernels(runtime),
              .params = params,
-             .adam = o->type != NN_SGD};
-    const double norm = sqrt(run(&j, square_grads)) / (double)request->rows;
+             .adam = o->type != NN_SGD,
+             .pull = (float)(request->proximal * (double)request->rows)};
+    const double norm =
+        sqrt(run(&j, j.pull > 0 ? pull_and_square_grads : square_grads)) / (double)request->rows;
     const double clipping = o->clip_norm > 0 ? fmin(1, o->clip_norm / (norm + 1e-6)) : 1;
 
     if (!isfinite(norm))

@@ -260,7 +260,8 @@ static bool descend(nn_model *model, const nn_update_request *request)
     if (noised)
         nn_noise_add(params, privacy->noise * privacy->clip, &model->host);
     const bool applied = nn_optimizer_apply(model->host.runtime, params, request, &model->magnitude_bound);
-    if (noised) /* no pass overwrites the gradient of a tensor that the loss does not depend on */
+    /* No pass overwrites the gradient of a tensor that the loss does not depend on. */
+    if (noised || request->proximal > 0)
         nn_params_clear_grads(params);
     return applied;
 }
@@ -268,7 +269,7 @@ static bool descend(nn_model *model, const nn_update_request *request)
 static nn_status update_by_mean(nn_model *model, const nn_optimizer *figures, size_t rows, nn_error *error)
 {
     nn_update_request request = {figures ? *figures : model->settings.optimizer,
-                                 model->progress.optimizer_step + 1, rows};
+                                 model->progress.optimizer_step + 1, rows, model->host.proximal};
     const int moment_count = model->moment_count;
     nn_status status;
 
@@ -277,7 +278,8 @@ static nn_status update_by_mean(nn_model *model, const nn_optimizer *figures, si
         return status;
     if (request.rows == 0)
         return nn_fail(error, NN_WRONG_ORDER, "", "there are no gradients to apply; run backward first");
-    if ((status = nn_tensors_prepare(model, true, error)) != NN_OK)
+    if ((status = nn_model_anchor(model, error)) != NN_OK ||
+        (status = nn_tensors_prepare(model, true, error)) != NN_OK)
         return status;
     if (!figures)
         request.figures.lr = nn_next_rate(model);

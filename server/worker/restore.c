@@ -50,10 +50,10 @@ static sn_status import_graph(sn_session *session, const json_t *manifest, sn_er
 
 /* ---- Tensors ---- */
 
-static bool holds_moments(const sn_body *tensors)
+static bool holds_any(const sn_body *tensors, const char *prefix)
 {
     for (size_t i = 0; i < tensors->tensor_count; i++)
-        if (sn_bytes_start_with(sn_text_bytes(tensors->tensors[i].name), SN_MOMENT_PREFIX))
+        if (sn_bytes_start_with(sn_text_bytes(tensors->tensors[i].name), prefix))
             return true;
     return false;
 }
@@ -61,9 +61,11 @@ static bool holds_moments(const sn_body *tensors)
 static sn_status prepare_tensors(nn_model *engine, const sn_body *tensors, sn_error *error)
 {
     nn_error cause;
-    sn_status status =
-        sn_from_engine(nn_tensors_prepare(engine, holds_moments(tensors), &cause), &cause, error);
+    sn_status status = sn_from_engine(
+        nn_tensors_prepare(engine, holds_any(tensors, SN_MOMENT_PREFIX), &cause), &cause, error);
 
+    if (status == SN_OK && holds_any(tensors, SN_ANCHOR_PREFIX))
+        status = sn_from_engine(nn_model_anchor(engine, &cause), &cause, error);
     return without_quotes(status, "layers are invalid", error);
 }
 

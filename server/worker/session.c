@@ -61,6 +61,7 @@ sn_status sn_session_new(sn_session **out, const sn_policy *policy, nn_runtime *
         .runtime = runtime,
         .memory_limit = memory_limit,
         .input_gradients = policy->gradients,
+        .proximal = policy->federation.proximal,
     };
     return SN_OK;
 }

@@ -11,7 +11,7 @@
 /* What stands before a tensor's name. */
 static const char *const slot_prefixes[NN_SLOT_COUNT] = {
     [NN_VALUES] = "",        [NN_MOMENT1] = SN_MOMENT_PREFIX "m.", [NN_MOMENT2] = SN_MOMENT_PREFIX "v.",
-    [NN_GRADIENT] = "grad.", [NN_AT_UPDATE] = "at_update.",
+    [NN_GRADIENT] = "grad.", [NN_AT_UPDATE] = "at_update.",        [NN_ANCHOR] = SN_ANCHOR_PREFIX,
 };
 
 /* ---- Tensors ---- */
@@ -26,7 +26,7 @@ static bool is_stored(const sn_session *session, sn_snapshot_kind kind, sn_array
     if (kind == SN_SNAPSHOT_CONTRIBUTION)
         return array.slot == NN_VALUES && sn_tensor_travels(nn_tensor_describe(model->engine, array.tensor));
     if (kind == SN_SNAPSHOT_MODEL)
-        return array.slot != NN_GRADIENT && array.slot != NN_AT_UPDATE;
+        return array.slot == NN_VALUES || array.slot == NN_MOMENT1 || array.slot == NN_MOMENT2;
     /* While building, the random key stands for every tensor that was not given. */
     return session->ready ||
            (array.slot == NN_VALUES &&

@@ -43,5 +43,6 @@ SN_MUST_USE sn_status sn_snapshot_list_arrays(sn_snapshot *out, const sn_session
                                               sn_snapshot_kind kind, sn_error *error);
 
 #define SN_MOMENT_PREFIX "opt."
+#define SN_ANCHOR_PREFIX "anchor."
 
 #endif

@@ -99,6 +99,8 @@ void lockstep_copy_tensors(lockstep *run)
             nn_tensor_write(run->models[r], tensor_index(run->models[r], tensor->info.name), NN_VALUES,
                             values);
         free(values);
+        free(tensor->anchor);
+        tensor->anchor = NULL;
     }
 }
 

@@ -323,6 +323,7 @@ void ref_free(ref_model *model)
         for (size_t slot = 0; slot < COUNT_OF(tensor->slot); slot++)
             free(tensor->slot[slot]);
         free(tensor->grad);
+        free(tensor->anchor);
     }
     free(model);
 }

@@ -14,6 +14,7 @@ typedef struct {
     nn_tensor_info info;
     double *slot[3]; /* indexed by nn_slot */
     double *grad;    /* summed over the rows since the last update */
+    double *anchor;  /* the values before the first update, under `proximal` */
 } ref_tensor;
 
 typedef struct ref_op ref_op;

@@ -81,6 +81,17 @@ static void update_tensor(ref_tensor *tensor, const nn_optimizer *o, double fact
     }
 }
 
+/* The gradient of mu / 2 * |w - anchor|^2, once for each row. */
+static void add_proximal_term(ref_tensor *tensor, double mu, size_t rows)
+{
+    const double *w = tensor->slot[NN_VALUES];
+    if (!tensor->anchor)
+        tensor->anchor =
+            memcpy(check_alloc(tensor->info.count, sizeof *w), w, tensor->info.count * sizeof *w);
+    for (size_t i = 0; i < tensor->info.count; i++)
+        tensor->grad[i] += rows * mu * (w[i] - tensor->anchor[i]);
+}
+
 void ref_update(ref_model *model, const nn_optimizer *figures)
 {
     const nn_settings *settings = &model->spec.network.settings;
@@ -90,6 +101,8 @@ void ref_update(ref_model *model, const nn_optimizer *figures)
     model->optimizer_step++;
     if (!figures)
         optimizer.lr = ref_rate(settings, model->step);
+    for (size_t t = 0; model->spec.proximal > 0 && t < model->tensor_count; t++)
+        add_proximal_term(&model->tensors[t], model->spec.proximal, model->gradient_rows);
     double factor = gradient_factor(model, optimizer.clip_norm);
     for (size_t t = 0; t < model->tensor_count; t++) {
         ref_tensor *tensor = &model->tensors[t];

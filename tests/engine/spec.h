@@ -13,6 +13,7 @@ typedef struct {
     size_t count;
     bool no_input_gradients;
     size_t memory_limit;
+    double proximal;
 } net_spec;
 
 /* SPEC(image(3, 8, 8), 4, conv(16, 3), softmax()): an input, a batch and layers, trained by SGD at 0.1. */

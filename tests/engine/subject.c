@@ -61,6 +61,7 @@ nn_host host_of(const net_spec *spec, nn_runtime *runtime)
 {
     return (nn_host){.runtime = runtime,
                      .memory_limit = spec->memory_limit,
+                     .proximal = spec->proximal,
                      .input_gradients = !spec->no_input_gradients,
                      .random = seeded_stream,
                      .secret_random = fresh_stream};

@@ -59,6 +59,39 @@ static void optimizers_with_decay_and_clipping(void **state)
         }
 }
 
+static void the_anchor_pulls_until_weights_are_written(void **state)
+{
+    (void)state;
+    for (nn_optimizer_type type = 0; type < NN_OPTIMIZER_COUNT; type++) {
+        net_spec spec = small_network(type);
+        spec.proximal = 3;
+        spec.network.settings.optimizer.decay = 0.1;
+        spec.network.settings.optimizer.clip_norm = type == NN_ADAM ? 0.1 : 0;
+        spec.layers[1].frozen = type == NN_ADAMW;
+        lockstep *run = lockstep_new(&spec, 1);
+        for (int round = 0; round < 2; round++) {
+            for (int step = 0; step < 4; step++)
+                lockstep_step(run, BATCH - step % 3);
+            lockstep_forward(run, BATCH, true);
+            lockstep_backward(run);
+            lockstep_step(run, 3);
+            lockstep_copy_tensors(run);
+        }
+        lockstep_free(run);
+    }
+}
+
+/* Only decay and the anchor move the second layer, which nothing reads. */
+static void the_pull_on_an_unused_tensor_does_not_pile_up(void **state)
+{
+    net_spec spec = SPEC(flat(301), BATCH, dense(259), dense(7), CONCAT(0), dense(3));
+    (void)state;
+    spec.proximal = 2;
+    spec.network.settings.optimizer.lr = 0.02;
+    spec.network.settings.optimizer.decay = 0.5;
+    follow(&spec, 5);
+}
+
 static void large_tensors_are_updated_throughout(void **state)
 {
     (void)state;
@@ -202,6 +235,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_are_as_documented),
         cmocka_unit_test(optimizers_with_decay_and_clipping),
+        cmocka_unit_test(the_anchor_pulls_until_weights_are_written),
+        cmocka_unit_test(the_pull_on_an_unused_tensor_does_not_pile_up),
         cmocka_unit_test(large_tensors_are_updated_throughout),
         cmocka_unit_test(schedules),
         cmocka_unit_test(gradients_accumulate_over_unequal_batches),
