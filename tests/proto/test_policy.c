@@ -313,6 +313,22 @@ static void a_digest_goes_by_meaning(void **state)
     assert_true(same_digest(json_string("private"), json_pack("{s[o]}", "signers", site(1))));
 }
 
+/* Daemons of different versions must agree on it. The figure was worked out from docs/formats.md alone. */
+static void a_digest_is_as_documented(void **state)
+{
+    json_t *json = federated("{\"max_site_rows\": 7, \"max_update_norm\": 0.5, \"proximal\": 0.25}");
+    char text[2 * sizeof(sn_digest) + 1];
+
+    (void)state;
+    json_object_set_new(json, "max_rows", json_integer(10));
+    json_object_set_new(json_object_get(json, "federation"), "aggregator",
+                        sn_key_to_json((uint8_t[SN_PUBLIC_KEY_SIZE]){9}, SN_KEY_RECIPIENT));
+    const sn_policy policy = parsed(json);
+    assert_string_equal(
+        sodium_bin2hex(text, sizeof text, sn_policy_digest(&policy, &lists).bytes, sizeof(sn_digest)),
+        "84acd08a194ab0d3d5d562f02e1c54e4778887e6f9a4697094d10b4ecff10f11");
+}
+
 enum { SOME_KEYS = 4 };
 
 static sn_policy random_policy(test_rng *rng, sn_policy_keys *out)
@@ -397,6 +413,7 @@ int main(void)
         cmocka_unit_test(a_federation_is_echoed_as_it_was_given),
         cmocka_unit_test(bad_federations_are_named),
         cmocka_unit_test(a_digest_goes_by_meaning),
+        cmocka_unit_test(a_digest_is_as_documented),
         cmocka_unit_test(narrowing_allows_just_what_both_allow),
     };
 
