@@ -63,13 +63,13 @@ class Stage:
 
     def file_for(self, name: str, ids: Json) -> bytes:
         """The session's own model, or the contribution of a site that has trained it."""
-        model = self.call("model_get", ids).content
+        model: bytes = self.call("model_get", ids).content
         if name == "model_put":
             return model
         site = {"id": self.call("create", {}, json={}).json()["id"]}
         self.call("model_put", site, data=model)
         self.call("step", site)
-        contribution = self.call("contribution", site).content
+        contribution: bytes = self.call("contribution", site).content
         self.call("delete", site)
         return contribution
 
