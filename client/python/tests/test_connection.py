@@ -48,6 +48,9 @@ CALLS = {
     "step": lambda session: session.step([[1]], [0]),
     "guarded step": lambda session: session.step([[1]], [0], expect_step=0),
     "guarded update": lambda session: session.update(expect_step=0),
+    "contribution": lambda session: session.contribution(),
+    "add": lambda session: session.add_contribution(b"file"),
+    "average": lambda session: session.average(),
 }
 
 
@@ -60,6 +63,10 @@ CALLS = {
         ("guarded step", [HANG_UP, (409, "wrong_step")], sealnet.Conflict),
         ("guarded update", [(503, ""), OK], None),
         ("step", [(503, "")], sealnet.Unavailable),
+        ("contribution", [HANG_UP, OK], None),
+        ("add", [HANG_UP], sealnet.TransportError),
+        ("average", [HANG_UP], sealnet.TransportError),
+        ("average", [(503, "")], sealnet.Unavailable),
         ("step", [(503, "body_memory_full"), (429, "rate"), OK], None),
         ("step", [(429, "session_quota")], sealnet.TooMany),
         ("read", [(429, "rate", "3600")], sealnet.TooMany),
