@@ -31,6 +31,11 @@ static const command *const commands[] = {
     &jobs_list_command,
     &jobs_show_command,
     &jobs_cancel_command,
+    &federation_policy_command,
+    &federation_accepts_command,
+    &federation_start_command,
+    &federation_contribute_command,
+    &federation_average_command,
     &keygen_command,
     &whoami_command,
     &seal_command,
@@ -41,6 +46,7 @@ static const command *const commands[] = {
     &sessions_show_command,
     &sessions_load_command,
     &sessions_save_command,
+    &sessions_contribute_command,
     &sessions_checkpoint_command,
     &sessions_replace_command,
     &sessions_delete_command,
@@ -67,7 +73,7 @@ static void print_overview(FILE *out)
           "sealed.\n\nCommands:\n",
           out);
     for (const command *const *cmd = commands; *cmd; cmd++)
-        fprintf(out, "  %-20s %s\n", (*cmd)->name, (*cmd)->summary);
+        fprintf(out, "  %-22s %s\n", (*cmd)->name, (*cmd)->summary);
     fputs("\nName the daemon with SEALNET_URL and SEALNET_TOKEN, or with SEALNET_STATE_DIR.\n"
           "'sealnet COMMAND --help' lists a command's options. 'sealnet --version' prints the version.\n",
           out);

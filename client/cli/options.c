@@ -65,6 +65,9 @@ static const option_info options[OPT_COUNT] = {
     [OPT_OWNER]      = {"owner",      "FILE", .help = "your key (default: sealnet/owner.key in the config folder)"},
     [OPT_NO_OWNER]   = {"no-owner",   NULL,   .help = "do not make the model open with your key"},
     [OPT_SIGNER]     = {"signer",     "KEY",  .help = "the only signer to accept"},
+    [OPT_ACCEPTS]    = {"accepts",    "FILE", .help = "the models that this site accepts, from 'sealnet federation accepts'"},
+    [OPT_AGGREGATOR] = {"aggregator", "FILE", .help = "what 'sealnet info --json' printed at the aggregator"},
+    [OPT_MIN_SITES]  = {"min-sites",  "N",    "the fewest contributions that make a round (default: all)", .min = 1, .max = INT32_MAX},
     [OPT_FROM]       = {"from",       "N",    "the first layer to replace, from 0", .min = 0, .max = INT32_MAX},
     [OPT_LAYERS]     = {"layers",     "FILE", .help = "the new layers: a JSON list"},
     [OPT_FREEZE]     = {"freeze",     NULL,   .help = "stop training the layers that stay"},
@@ -245,8 +248,12 @@ bool options_parse(arguments *args, const command *cmd, int argc, char **argv)
             return false;
     if (args->text[OPT_HELP])
         return true;
-    if (cmd->operand && optind < argc)
-        args->operand = argv[optind++];
+    if (cmd->operand && optind < argc) {
+        args->operand = argv[optind];
+        args->operands = (const char *const *)argv + optind;
+        args->operand_count = strstr(cmd->operand, "...") ? argc - optind : 1;
+        optind += (int)args->operand_count;
+    }
     if (optind < argc)
         return fail("%s does not expect '%s'", cmd->name, argv[optind]);
     return check_presence(args, cmd);

@@ -51,6 +51,9 @@ typedef enum {
     OPT_OWNER,
     OPT_NO_OWNER,
     OPT_SIGNER,
+    OPT_ACCEPTS,
+    OPT_AGGREGATOR,
+    OPT_MIN_SITES,
     OPT_FROM,
     OPT_LAYERS,
     OPT_FREEZE,
@@ -87,14 +90,16 @@ typedef struct {
     double real[OPT_COUNT];      /* of an option that takes fractions */
     double holdout;
     int64_t partition[2]; /* the first and last sealed layer */
-    const char *operand;
+    const char *operand;  /* the first of `operands` */
+    const char *const *operands;
+    size_t operand_count;
     const char *repeats[MAX_REPEATS]; /* each value of --to, the one option that may be repeated */
     size_t repeat_count;
 } arguments;
 
 typedef struct {
     const char *name;    /* one word, or two */
-    const char *operand; /* what its one operand is called, or NULL for none */
+    const char *operand; /* what its operand is called, with "..." if there may be several; or NULL */
     option_set required, one_of, also_one_of, optional;
     option_set required_unless_in_place; /* optional beside --session or --resume */
     bool (*run)(const arguments *args);  /* says why if it fails */

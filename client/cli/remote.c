@@ -6,6 +6,7 @@
 #include "client/cli/files.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/report.h"
+#include "client/cli/text_file.h"
 
 bool remote_ok(const remote *daemon, sealnet_status status, const char *what)
 {
@@ -43,6 +44,18 @@ bool remote_connect_to(remote *daemon, const arguments *args, const char *id)
 {
     return remote_connect(daemon, args) &&
            (!id || remote_ok(daemon, sealnet_session_attach(daemon->client, id, &daemon->session), id));
+}
+
+bool remote_set_conditions(remote *daemon, const arguments *args)
+{
+    const char *path = args->text[OPT_ACCEPTS], *signer = args->text[OPT_SIGNER];
+    json_t *accepts = path ? read_json_file(path) : NULL;
+    if (path && !accepts)
+        return false;
+    daemon->conditions = json_pack("{so* so*}", "accepts", accepts, "signers",
+                                   signer ? json_pack("[o]", json_path(signer)) : NULL);
+    return (daemon->conditions && (!signer || json_object_get(daemon->conditions, "signers"))) ||
+           fail_memory();
 }
 
 json_t *remote_take_fields(sealnet_reply *reply)
@@ -173,24 +186,37 @@ static bool send_model(const remote *daemon, const model_file *model)
 
 bool remote_load(remote *daemon, const model_file *model, const json_t *plain_policy)
 {
-    char *body = dump_json(json_pack("{sO*}", "policy", model->is_sealed ? NULL : plain_policy));
-    bool ok = (body || fail_memory()) &&
+    json_t *fields = json_pack("{sO*}", "policy", model->is_sealed ? NULL : plain_policy);
+    bool is_whole = !daemon->conditions || json_object_update(fields, daemon->conditions) == 0;
+    char *body = dump_json(fields);
+    bool ok = ((body && is_whole) || fail_memory()) &&
               remote_ok(daemon, create_session(daemon, body, NULL), "cannot create a session") &&
               send_model(daemon, model) && remote_describe(daemon);
     free(body);
     return ok;
 }
 
-bool remote_save(const remote *daemon, const char *path)
+static bool download(const remote *daemon, sealnet_status (*route)(sealnet_session *, sealnet_reply **),
+                     const char *what, const char *path)
 {
     sealnet_reply *reply;
-    sn_bytes model;
-    if (!remote_ok(daemon, sealnet_save_model(daemon->session, &reply), "cannot seal the model"))
+    sn_bytes file;
+    if (!remote_ok(daemon, route(daemon->session, &reply), what))
         return false;
-    model.data = sealnet_reply_bytes(reply, &model.size);
-    bool ok = write_file(path, model);
+    file.data = sealnet_reply_bytes(reply, &file.size);
+    bool ok = write_file(path, file);
     sealnet_reply_free(reply);
     return ok;
+}
+
+bool remote_save(const remote *daemon, const char *path)
+{
+    return download(daemon, sealnet_save_model, "cannot seal the model", path);
+}
+
+bool remote_contribute(const remote *daemon, const char *path)
+{
+    return download(daemon, sealnet_contribution, "cannot contribute", path);
 }
 
 int64_t remote_step(const remote *daemon)
@@ -236,6 +262,7 @@ void remote_close(remote *daemon)
         note("session %s could not be deleted; try 'sealnet sessions delete'",
              sealnet_session_id(daemon->session));
     json_decref(daemon->description);
+    json_decref(daemon->conditions);
     sealnet_session_free(daemon->session);
     sealnet_client_free(daemon->client);
     *daemon = (remote){0};

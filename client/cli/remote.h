@@ -13,12 +13,15 @@ typedef struct {
     sealnet_session *session;
     bool owns_session;   /* so closing deletes it */
     json_t *description; /* the reply to GET S when it was last read */
+    json_t *conditions;  /* the `accepts` and `signers` under which it loads a model, or NULL */
 } remote;
 
 /* Close it in any case. */
 bool remote_connect(remote *daemon, const arguments *args);
 /* Also takes the session `id`, unless that is NULL. Sends nothing. */
 bool remote_connect_to(remote *daemon, const arguments *args, const char *id);
+/* Has remote_load refuse whatever --accepts and --signer rule out. */
+bool remote_set_conditions(remote *daemon, const arguments *args);
 /* Whether a call succeeded. If not, prints `what` and the reason. */
 bool remote_ok(const remote *daemon, sealnet_status status, const char *what);
 /* A reply's fields, for the caller to release. Frees the reply. */
@@ -50,6 +53,8 @@ void remote_print_warnings(const json_t *fields, const char *except);
 
 /* Writes the session's model, sealed, to `path`. */
 bool remote_save(const remote *daemon, const char *path);
+/* Writes its contribution to the round, sealed to the aggregator, to `path`. */
+bool remote_contribute(const remote *daemon, const char *path);
 /* The session's count of updates now, or -1, in silence. */
 int64_t remote_step(const remote *daemon);
 

@@ -88,6 +88,8 @@ zsh_offers() {
 check_completion() {
     expect train "$@" sealnet tra
     expect checkpoint "$@" sealnet sessions che
+    expect contribute "$@" sealnet federation con
+    expect --accepts "$@" sealnet federation contribute --acc
     expect --epochs "$@" sealnet train --data rows.csv --epo
     expect --max-rate "$@" sealnet keys create clinic --max-r
     expect '' "$@" sealnet train --data ''

@@ -51,7 +51,7 @@ static bool load_session(const arguments *args)
     remote daemon = {0};
     model_file model = {0};
     bool ok = model_file_read(&model, args->operand) && remote_connect(&daemon, args) &&
-              remote_load(&daemon, &model, NULL);
+              remote_set_conditions(&daemon, args) && remote_load(&daemon, &model, NULL);
     if (ok) {
         daemon.owns_session = false;
         print_result(args->text[OPT_JSON], json_pack("{ss}", "id", sealnet_session_id(daemon.session)),
@@ -62,7 +62,8 @@ static bool load_session(const arguments *args)
     return ok;
 }
 
-static bool save_session(const arguments *args)
+static bool write_from_session(const arguments *args, bool (*write)(const remote *, const char *),
+                               const char *kind)
 {
     const char *path = args->text[OPT_OUT];
     remote daemon = {0};
@@ -70,11 +71,21 @@ static bool save_session(const arguments *args)
     owner_key_locate(&place, NULL);
     interrupt_defer();
     bool ok = output_check(path, (const char *[]){place.path}, 1) &&
-              remote_connect_to(&daemon, args, args->operand) && remote_save(&daemon, path);
+              remote_connect_to(&daemon, args, args->operand) && write(&daemon, path);
     if (ok)
-        print_result(args->text[OPT_JSON], json_pack("{so}", "model", json_path(path)), print_fields);
+        print_result(args->text[OPT_JSON], json_pack("{so}", kind, json_path(path)), print_fields);
     remote_close(&daemon);
     return ok;
+}
+
+static bool save_session(const arguments *args)
+{
+    return write_from_session(args, remote_save, "model");
+}
+
+static bool contribute_session(const arguments *args)
+{
+    return write_from_session(args, remote_contribute, "contribution");
 }
 
 static sealnet_status checkpoint(const remote *daemon, const arguments *args, sealnet_reply **reply)
@@ -152,7 +163,7 @@ const command sessions_show_command = {
 const command sessions_load_command = {
     .name = "sessions load",
     .operand = "FILE",
-    .optional = DAEMON_OPTIONS,
+    .optional = OPT(ACCEPTS) | OPT(SIGNER) | DAEMON_OPTIONS,
     .run = load_session,
     .summary = "Load a model into a session that stays, and print its id",
 };
@@ -164,6 +175,15 @@ const command sessions_save_command = {
     .optional = DAEMON_OPTIONS,
     .run = save_session,
     .summary = "Save a session's model, sealed",
+};
+
+const command sessions_contribute_command = {
+    .name = "sessions contribute",
+    .operand = "ID",
+    .required = OPT(OUT),
+    .optional = DAEMON_OPTIONS,
+    .run = contribute_session,
+    .summary = "Save what a session has trained, as its contribution to a round",
 };
 
 const command sessions_checkpoint_command = {

@@ -6,6 +6,7 @@
 #include "client/cli/owner/model_file.h"
 #include "client/cli/owner/statement.h"
 #include "client/cli/report.h"
+#include "proto/fields.h"
 
 static bool show_key(const arguments *args, bool (*get)(owner_key *, const char *), const char *path)
 {
@@ -103,17 +104,31 @@ static void describe_tensors(json_t *facts, const sn_body *body)
 }
 
 /* Only listed fields are shown, so that a secret which a later format adds stays out too. */
+static void copy_fields(json_t *facts, const json_t *from, const char *const *names)
+{
+    for (; *names; names++)
+        json_object_set_new(facts, *names, json_deep_copy(json_object_get(from, *names)));
+}
+
+static void describe_model(json_t *facts, const json_t *manifest)
+{
+    copy_fields(facts, manifest, SN_NAMES("step", "policy", "network", "layers"));
+    json_object_del(json_object_get(facts, "network"), "seed"); /* it gives the initial weights */
+    json_t *dtype = json_object_get(json_object_get(manifest, "quantization"), "dtype");
+    json_object_set_new(facts, "dtype", json_is_string(dtype) ? json_incref(dtype) : json_string("f32"));
+}
+
 static json_t *describe(const model_file *file)
 {
-    static const char *const shown[] = {"format", "kind", "step", "policy", "network", "layers"};
+    const json_t *manifest = file->content.manifest;
+    const char *kind = json_string_value(json_object_get(manifest, "kind"));
     json_t *facts =
         json_pack("{sb ss?}", "sealed", file->is_sealed, "signer", *file->signer ? file->signer : NULL);
-    for (size_t i = 0; i < sizeof shown / sizeof *shown; i++)
-        json_object_set_new(facts, shown[i],
-                            json_deep_copy(json_object_get(file->content.manifest, shown[i])));
-    json_object_del(json_object_get(facts, "network"), "seed"); /* it gives the initial weights */
-    json_t *dtype = json_object_get(json_object_get(file->content.manifest, "quantization"), "dtype");
-    json_object_set_new(facts, "dtype", json_is_string(dtype) ? json_incref(dtype) : json_string("f32"));
+    copy_fields(facts, manifest, SN_NAMES("format", "kind", "round"));
+    if (kind && strcmp(kind, "contribution") == 0)
+        copy_fields(facts, json_object_get(manifest, "work"), SN_NAMES("rows", "steps"));
+    else
+        describe_model(facts, manifest);
     json_t *statement = statement_of(file);
     json_object_set_new(facts, "privacy", statement ? statement : json_null());
     describe_tensors(facts, &file->content.body);
@@ -123,7 +138,7 @@ static json_t *describe(const model_file *file)
 static bool inspect(const arguments *args)
 {
     model_file file = {0};
-    bool ok = open_operand(&file, args);
+    bool ok = model_file_open_any(&file, args->operand, args->text[OPT_OWNER]);
     if (ok)
         print_result(args->text[OPT_JSON], describe(&file), statement_print_with_fields);
     model_file_free(&file);
@@ -162,6 +177,7 @@ const command inspect_command = {
     .optional = OPT(OWNER),
     .run = inspect,
     .summary = "Print a model file's signer, policy, network and shapes, but no secret",
+    .details = "For a contribution it prints the round, rows and steps. That takes the aggregator's key.\n",
 };
 
 const command verify_command = {

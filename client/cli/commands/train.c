@@ -1,4 +1,4 @@
-/* sealnet train */
+/* sealnet train, and sealnet federation contribute, which is the same run with another result. */
 #include <inttypes.h>
 
 #include "client/cli/commands/commands.h"
@@ -21,7 +21,8 @@ static void print_summary(const training *run)
     }
     json_t *summary = progress_to_json(meter, stopped ? "interrupted" : "done");
     json_object_set_new(summary, "step", json_integer((json_int_t)(run->first_step + meter->done)));
-    json_object_set_new(summary, "model", *path ? json_path(path) : json_null());
+    json_object_set_new(summary, run->contributes ? "contribution" : "model",
+                        *path ? json_path(path) : json_null());
     if (run->resident)
         json_object_set_new(summary, "job", json_string(run->job));
     if (run->epsilon > 0)
@@ -30,9 +31,9 @@ static void print_summary(const training *run)
     print_json(stdout, summary);
 }
 
-static bool train(const arguments *args)
+static bool run_training(const arguments *args, bool contributes)
 {
-    training run = {.args = args};
+    training run = {.args = args, .contributes = contributes};
     bool ok = training_start(&run) && (run.resident ? training_run_job(&run) : training_run(&run)) &&
               training_save(&run);
     if (ok)
@@ -45,6 +46,16 @@ static bool train(const arguments *args)
     json_decref(run.resident);
     owner_key_wipe(&run.key);
     return ok && !run.was_cut_short;
+}
+
+static bool train(const arguments *args)
+{
+    return run_training(args, false);
+}
+
+static bool contribute(const arguments *args)
+{
+    return run_training(args, true);
 }
 
 const command train_command = {
@@ -63,4 +74,17 @@ const command train_command = {
                "That epsilon is charged in full at the start, and Ctrl-C gives none of it back.\n"
                "A new model also opens with your owner key, which is made on first use.\n",
     .example = "--network net.json --data iris.csv --label species --standardize --epochs 50 --out iris.age",
+};
+
+const command federation_contribute_command = {
+    .name = "federation contribute",
+    .one_of = OPT(DATA) | OPT(DATASET),
+    .required = OPT(MODEL) | OPT(ACCEPTS) | OPT(OUT),
+    .optional = READING_OPTIONS | JOB_OPTIONS | OPT(HOLDOUT) | OPT(EPOCHS) | OPT(SEED) | OPT(NO_SHUFFLE) |
+                OPT(SIGNER) | DAEMON_OPTIONS,
+    .run = contribute,
+    .summary = "Train a round's model at a site, and write the contribution",
+    .details = "It trains as 'sealnet train' does. Only the aggregator's daemon can open the result.\n"
+               "A model that --accepts or --signer rules out is refused before any row is read.\n",
+    .example = "--model round0.age --accepts accepts.json --data visits.csv --label outcome --out north.age",
 };

@@ -45,20 +45,51 @@ static bool decrypt(model_file *file, const owner_key *key)
     return true;
 }
 
-bool model_file_open(model_file *file, const char *path, const char *key_path)
+/* The count of recipients is all that a header shows. */
+static bool has_one_recipient(sn_bytes file)
+{
+    static const char stanza[] = "\n-> ";
+    sn_bytes header, payload;
+    sn_error error;
+    size_t count = 0;
+    if (sn_age_split(&header, &payload, file, &error) != SN_OK)
+        return false;
+    for (size_t at = 0; at < header.size; at++)
+        count += sn_bytes_start_with((sn_bytes){header.data + at, header.size - at}, stanza);
+    return count == 1;
+}
+
+static bool unseal(model_file *file, const char *key_path)
 {
     owner_key key;
-    sn_error error;
-    bool ok = model_file_read(file, path) &&
-              (!file->is_sealed || (owner_key_read(&key, key_path) && decrypt(file, &key)));
+    bool ok = owner_key_read(&key, key_path) && decrypt(file, &key);
     owner_key_wipe(&key);
-    if (!ok)
+    if (!ok && has_one_recipient(sn_buffer_bytes(&file->bytes)))
+        note("it is sealed to one key alone, as a contribution is to its aggregator, or a model with no "
+             "owner to its daemon");
+    return ok;
+}
+
+static bool open_as(model_file *file, const char *path, const char *key_path, const char *kind)
+{
+    sn_error error;
+    if (!model_file_read(file, path) || (file->is_sealed && !unseal(file, key_path)))
         return false;
-    if (sn_sealed_open(&file->content, sn_buffer_bytes(&file->bytes), "model", &error) != SN_OK)
+    if (sn_sealed_open(&file->content, sn_buffer_bytes(&file->bytes), kind, &error) != SN_OK)
         return fail("%s: %s", path, error.message);
     if (file->content.is_signed)
         sn_signer_format(file->signer, &file->content.signature.signer);
     return true;
+}
+
+bool model_file_open(model_file *file, const char *path, const char *key_path)
+{
+    return open_as(file, path, key_path, "model");
+}
+
+bool model_file_open_any(model_file *file, const char *path, const char *key_path)
+{
+    return open_as(file, path, key_path, NULL);
 }
 
 void model_file_free(model_file *file)

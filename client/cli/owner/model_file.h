@@ -18,6 +18,8 @@ bool model_file_read(model_file *file, const char *path);
 /* Reads, decrypts with the key at `key_path` (NULL for the default) if need be, and verifies any signature.
  */
 bool model_file_open(model_file *file, const char *path, const char *key_path);
+/* The same for a file of any kind, such as a contribution. */
+bool model_file_open_any(model_file *file, const char *path, const char *key_path);
 void model_file_free(model_file *file);
 
 #endif

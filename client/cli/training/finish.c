@@ -16,8 +16,11 @@ static void keep_part(training *run, int part, const char *condition)
         return;
     }
     note("%s%s is unchanged. Session %s stays on the daemon%s:", run->out, suffix, id, condition);
-    note("  sealnet sessions save %s --out FILE%s, from which 'sealnet train --model FILE' carries on", id,
-         suffix);
+    if (run->contributes)
+        note("  sealnet sessions contribute %s --out FILE", id);
+    else
+        note("  sealnet sessions save %s --out FILE%s, from which 'sealnet train --model FILE' carries on",
+             id, suffix);
     note("  sealnet sessions delete %s", id);
 }
 
@@ -60,8 +63,10 @@ bool training_save(training *run)
         return remote_ok(daemon, sealnet_checkpoint(daemon->session, NULL),
                          "the session is trained, but has no new checkpoint");
     choose_output(run);
-    if (step >= 0 ? chain_save(&run->model, run->saved_as)
-                  : fail("cannot save: %s", sealnet_error_message(daemon->client)))
+    if (step < 0)
+        note("cannot save: %s", sealnet_error_message(daemon->client));
+    else if (run->contributes ? remote_contribute(daemon, run->saved_as)
+                              : chain_save(&run->model, run->saved_as))
         return true;
     training_keep_sessions(run, "");
     return false;

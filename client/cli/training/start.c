@@ -128,6 +128,32 @@ static bool open_file(training *run)
     return ok;
 }
 
+/* Only a trial shows whether this daemon is a site of the round, and it must come before anything is spent.
+ */
+static bool open_round(training *run)
+{
+    remote *daemon = &run->model.parts[PART_SEALED];
+    model_file file;
+    bool ok = model_file_read(&file, run->source) && remote_set_conditions(daemon, run->args) &&
+              remote_load(daemon, &file, NULL);
+    model_file_free(&file);
+    if (!ok)
+        return false;
+    sealnet_status status = sealnet_contribution(daemon->session, NULL);
+    return strcmp(sealnet_error_code(daemon->client), "nothing_trained") == 0 ||
+           remote_ok(daemon, status, run->source);
+}
+
+/* Sites that each numbered the classes in their own way would be averaged into nonsense. */
+static bool check_shared_classes(const training *run)
+{
+    return !run->contributes || !run->data.answers->classes ||
+           json_object_get(chain_field(&run->model, PART_SEALED, "network"), "classes") ||
+           fail("%s names its classes, but %s does not, so the sites could number them differently; list "
+                "them in the network's `classes`",
+                run->data.answers->path, run->source);
+}
+
 /* Only a trial shows whether the token may save, and it must come before any row is spent. */
 static bool check_may_save(const remote *daemon)
 {
@@ -151,7 +177,7 @@ static bool start_from_existing(training *run)
     const chain *model = &run->model;
     if (run->args->text[OPT_STANDARDIZE])
         return fail("--standardize is for a new network; %s keeps the scaling that it has", source_name(run));
-    if (!(run->source ? open_file(run) : open_session(run)))
+    if (!(run->contributes ? open_round(run) : run->source ? open_file(run) : open_session(run)))
         return false;
     if (run->resident)
         return (model->first == model->last ||
@@ -178,16 +204,16 @@ static bool check_outputs(const training *run)
 {
     const char *const *given = run->args->text;
     const char *plot_path = given[OPT_PLOT];
-    /* The model, but not the plot, may replace the last of these. */
-    const char *inputs[] = {given[OPT_NETWORK], given[OPT_CFG], given[OPT_WEIGHTS], given[OPT_DATA],
-                            given[OPT_LABELS],  run->key.path,  run->source};
+    /* A model, but no plot or contribution, may replace the last of these. */
+    const char *inputs[] = {given[OPT_NETWORK], given[OPT_CFG],     given[OPT_WEIGHTS], given[OPT_DATA],
+                            given[OPT_LABELS],  given[OPT_ACCEPTS], run->key.path,      run->source};
     size_t count = sizeof inputs / sizeof *inputs;
     for (int part = run->model.first; run->out && part <= run->model.last; part++) {
         char path[PATH_MAX + 16];
         snprintf(path, sizeof path, "%s%s", run->out, chain_suffix(part));
         if (plot_path && (strcmp(plot_path, path) == 0 || is_same_file(plot_path, path)))
             return fail("--plot and --out both name %s", path);
-        if (!output_check(path, inputs, count - 1))
+        if (!output_check(path, inputs, run->contributes ? count : count - 1))
             return false;
     }
     return !plot_path || output_check(plot_path, inputs, count);
@@ -248,6 +274,6 @@ bool training_start(training *run)
     run->out = given[OPT_OUT] ? given[OPT_OUT] : given[OPT_RESUME];
     owner_key_locate(&run->key, given[OPT_OWNER]);
     return check_options(run->args) && chain_connect(&run->model, run->args) && check_outputs(run) &&
-           open_model_and_data(run) && chain_bind(&run->model, &run->data, DATA_TO_TRAIN) &&
-           check_regression(run) && check_outputs(run);
+           open_model_and_data(run) && check_shared_classes(run) &&
+           chain_bind(&run->model, &run->data, DATA_TO_TRAIN) && check_regression(run) && check_outputs(run);
 }

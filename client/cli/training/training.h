@@ -10,6 +10,7 @@
 typedef struct {
     const arguments *args;
     const char *source, *out; /* the saved model that it starts from, and its target; each may be NULL */
+    bool contributes;         /* so `out` gets a contribution to a federation, and not the model */
     network_file file;
     json_t *resident; /* the description of --dataset, or NULL */
     dataset data;     /* with --dataset, it describes the rows but holds none */
