@@ -178,6 +178,36 @@ static void a_crashed_daemon_can_be_backed_up(void **state)
     assert_int_equal(session_step(&session), 3);
 }
 
+static void a_backup_keeps_averaged_rounds_and_what_a_site_accepts(void **state)
+{
+    const public_keys keys = keys_in(admin_get(*state, "/v1/info"));
+    test_session hub = session_create(
+        *state, textf("{\"policy\": {\"federation\": {\"aggregator\": \"%s\", \"sites\": [\"%s\"],"
+                      " \"min_sites\": 1}}, " TINY_MODEL "}",
+                      keys.recipient, keys.signer));
+    test_session site = session_create(
+        *state, textf("{\"accepts\": {\"aggregator\": \"%s\", \"recipients\": []}}", keys.recipient));
+    test_session other = session_create(*state, OPEN_SESSION);
+    sn_buffer model = session_save(&hub), unfederated = session_save(&other);
+
+    session_load(&site, 200, sn_buffer_bytes(&model));
+    session_step(&site);
+    sn_buffer work = reply_copy(session_expect(&site, 200, "GET", "/contribution", ""));
+    http_expect(*state, 200, session_request(&hub, "POST", "/contributions", sn_buffer_bytes(&work)));
+    session_expect(&hub, 200, "POST", "/average", "");
+    shell_expect(*state, BACKUP, 0, "");
+    restore(*state);
+
+    session_load(&site, 403, sn_buffer_bytes(&unfederated));
+    session_load(&hub, 200, sn_buffer_bytes(&model));
+    const http_reply *reply =
+        http_expect(*state, 409, session_request(&hub, "POST", "/contributions", sn_buffer_bytes(&work)));
+    assert_string_equal(reply_text(reply, "code"), "round_averaged");
+    sn_buffer_free(&model);
+    sn_buffer_free(&unfederated);
+    sn_buffer_free(&work);
+}
+
 static void a_damaged_backup_is_refused_and_nothing_is_written(void **state)
 {
 #define SPOIL(file, at) "printf XXXXXXXX | dd of=\"$(ls " file ")\" bs=1 conv=notrunc status=none seek=" at
@@ -380,6 +410,7 @@ int main(void)
         DAEMON_TEST(a_retired_generation_opens_nothing, NULL),
         DAEMON_TEST(a_backup_under_load_restores_whole, NULL),
         DAEMON_TEST(a_crashed_daemon_can_be_backed_up, NULL),
+        DAEMON_TEST(a_backup_keeps_averaged_rounds_and_what_a_site_accepts, NULL),
         DAEMON_TEST(a_damaged_backup_is_refused_and_nothing_is_written, NULL),
         DAEMON_TEST(neither_command_overwrites_anything, NULL),
         DAEMON_TEST(a_session_of_format_1_gains_durability, NULL),

@@ -97,28 +97,48 @@ static void every_update_is_pulled_to_where_the_round_began(void **state)
     }
 }
 
-static void a_loaded_model_is_its_own_anchor(void **state)
+static void copy_model(const test_session *to, const test_session *from)
 {
-    const test_session pulled = site_with(*state, MU), plain = site_with(*state, 0);
+    sn_buffer file = session_save(from);
 
-    session_step(&pulled);
-    session_step(&plain);
-    sn_buffer file = session_save(&pulled);
-    session_load(&pulled, 200, sn_buffer_bytes(&file));
+    session_load(to, 200, sn_buffer_bytes(&file));
     sn_buffer_free(&file);
+}
+
+/* With no momentum, a site's first step in a round is just a plain one, and its second is not. */
+static void expect_fresh_anchor(const test_session *pulled, const test_session *plain)
+{
     for (int step = 0; step < 2; step++) {
-        session_step(&pulled);
-        session_step(&plain);
-        assert_int_equal(is_close(biases_of(&pulled).values[0], biases_of(&plain).values[0], 1e-6),
-                         step == 0);
+        session_step(pulled);
+        session_step(plain);
+        assert_int_equal(is_close(biases_of(pulled).values[0], biases_of(plain).values[0], 1e-6), step == 0);
     }
+}
+
+static void a_load_and_an_average_each_move_the_anchor(void **state)
+{
+    const test_session hub = site_with(*state, MU), site = site_with(*state, MU),
+                       plain = site_with(*state, 0);
+
+    session_step(&hub);
+    session_step(&site);
+    session_step(&plain);
+    copy_model(&site, &hub);
+    expect_fresh_anchor(&site, &plain);
+
+    sn_buffer file = reply_copy(session_expect(&site, 200, "GET", "/contribution", ""));
+    http_expect(*state, 200, session_request(&hub, "POST", "/contributions", sn_buffer_bytes(&file)));
+    sn_buffer_free(&file);
+    session_expect(&hub, 200, "POST", "/average", "");
+    copy_model(&plain, &hub); /* whose own policy drops the federation, and the pull with it */
+    expect_fresh_anchor(&hub, &plain);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         DAEMON_TEST(every_update_is_pulled_to_where_the_round_began, NULL),
-        DAEMON_TEST(a_loaded_model_is_its_own_anchor, NULL),
+        DAEMON_TEST(a_load_and_an_average_each_move_the_anchor, NULL),
     };
     return sn_process_start("test") ? cmocka_run_group_tests(tests, NULL, NULL) : 1;
 }
