@@ -4,7 +4,7 @@
 
 const char *const sn_ending_names[] = {"answered", "refused", "failed", "abandoned"};
 
-/* Errors' codes. The last stands for all the rest. */
+/* Errors' codes. The last stands for all the rest. A 503 that is not listed counts as a failure. */
 const char *const sn_reason_names[] = {"unauthorized",
                                        "forbidden",
                                        "forbidden_by_policy",
@@ -22,10 +22,13 @@ const char *const sn_reason_names[] = {"unauthorized",
                                        "rate_limited",
                                        "session_busy",
                                        "session_quota",
+                                       "dataset_quota",
                                        "too_many_tokens",
                                        "too_many_connections",
                                        "too_many_sessions",
                                        "body_memory_full",
+                                       "accountant_busy",
+                                       "job_waiting",
                                        "stopping",
                                        "other"};
 

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/common/counters.h"
 #include "server/common/sanitizers.h"
 #include "tests/daemon/operating.h"
 
@@ -80,6 +81,25 @@ static void metrics_follow_what_happens(void **state)
     assert_int_equal(metric(daemon, "front_starts_total"), 2);
     assert_int_equal(metric(daemon, "requests_total{route=\"predict\",outcome=\"failed\"}"), 1);
     assert_int_equal(metric(daemon, "rows_total"), 5);
+}
+
+/* A daemon takes seconds of waiting to give some of these, so they go straight to the counters. */
+static void a_lack_of_room_is_a_refusal_under_its_own_name(void **state)
+{
+    static const sn_request_record records[] = {
+        {.status = 429, .code = "session_quota"},     {.status = 429, .code = "dataset_quota"},
+        {.status = 503, .code = "too_many_sessions"}, {.status = 503, .code = "body_memory_full"},
+        {.status = 503, .code = "accountant_busy"},   {.status = 503, .code = "job_waiting"},
+    };
+    static sn_counters counters;
+    const size_t count = sizeof records / sizeof *records, other = SN_REASON_COUNT - 1;
+
+    (void)state;
+    for (size_t i = 0; i < count; i++)
+        sn_counters_add(&counters, &records[i]);
+    assert_int_equal(counters.routes[0].endings[SN_REFUSED], count);
+    assert_string_equal(sn_reason_names[other], "other");
+    assert_int_equal(counters.refusals[other], 0);
 }
 
 static void the_metrics_token_reads_nothing_else(void **state)
@@ -342,6 +362,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         DAEMON_TEST(metrics_follow_what_happens, "--live-sessions", "1"),
+        cmocka_unit_test(a_lack_of_room_is_a_refusal_under_its_own_name),
         DAEMON_TEST(the_metrics_token_reads_nothing_else, NULL),
         DAEMON_TEST(no_counter_depends_on_weights_or_data, "--threads", "1"),
         DAEMON_TEST(each_request_has_a_line_with_no_secret, "--log-level", "debug"),
