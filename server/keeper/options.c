@@ -128,7 +128,7 @@ static const flag flags[] = {
     {"--listen", "HOST:PORT", "127.0.0.1:7878", "Where to listen. Port 0 picks a free one",
         read_address, AT(listen)},
     {"--tls", "auto|on|proxy", "auto",
-        "auto is TLS off loopback or with --tls-cert; proxy is plain HTTP, as a proxy in front does TLS",
+        "auto is TLS, except on loopback with no certificate or client CA; proxy is always plain HTTP",
         read_tls_mode, AT(tls_mode)},
     {"--tls-cert", "FILE", NULL, "The certificate chain, in PEM (default: one made at the first start)",
         read_path, AT(tls.cert)},
