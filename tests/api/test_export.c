@@ -73,6 +73,10 @@ static void a_file_computes_what_its_session_does(void **state)
               "}, {'type': 'add', 'from': 1}, " HEAD},
         {PLAIN,
          HEAD ", {'type': 'dense', 'outputs': 2}, {'type': 'concat', 'from': [1]}, {'type': 'softmax'}"},
+        {PLAIN, CONV "}, {'type': 'dense', 'outputs': 6}, {'type': 'concat', 'from': [0]}, "
+                     "{'type': 'dense', 'outputs': 6}, {'type': 'add', 'from': 1}, {'type': 'softmax'}"},
+        {PLAIN, "{'type': 'dropout'}, {'type': 'dense', 'outputs': 2}, {'type': 'concat', 'from': [0]}, "
+                "{'type': 'avgpool'}, {'type': 'add', 'from': 1}, " HEAD},
     };
     const char *rows = pixels();
 

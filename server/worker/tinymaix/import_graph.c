@@ -132,7 +132,8 @@ static sn_status check_shapes(const tmdl_node *node, sn_error *error)
 
 /* ---- Operands ---- */
 
-/* The operand is the latest output in that part of the arena. */
+/* The operand is the latest output in that part of the arena. A reshape writes nothing, so its input may be
+ * read again. */
 static sn_status find_source(size_t *out, const tmdl_graph *graph, size_t index, uint32_t at, sn_error *error)
 {
     const tmdl_dims wanted = graph->nodes[index].layer.in;
@@ -141,7 +142,7 @@ static sn_status find_source(size_t *out, const tmdl_graph *graph, size_t index,
         const tmdl_layer *writer = &graph->nodes[*out].layer;
         if (writer->out_at == at && same_dims(writer->out, wanted))
             return SN_OK;
-        if (writer->out_at < arena_end(graph, at, wanted) &&
+        if (writer->type != TMDL_RESHAPE && writer->out_at < arena_end(graph, at, wanted) &&
             at < arena_end(graph, writer->out_at, writer->out))
             break;
     }
