@@ -131,12 +131,20 @@ static bool network_ok(const remote *daemon, sealnet_status status, const networ
     return remote_ok(daemon, status, place);
 }
 
-void remote_print_warnings(const json_t *fields, const char *except)
+static bool holds_any(const char *text, const char *const *words)
+{
+    for (; words && *words; words++)
+        if (strstr(text, *words))
+            return true;
+    return false;
+}
+
+void remote_print_warnings(const json_t *fields, const char *const *except)
 {
     const json_t *warnings = json_object_get(fields, "warnings");
     for (size_t i = 0; i < json_array_size(warnings); i++) {
         const char *text = json_string_value(json_array_get(warnings, i));
-        if (text && !(except && strstr(text, except)))
+        if (text && !holds_any(text, except))
             note("warning: %s", text);
     }
 }

@@ -48,8 +48,9 @@ bool remote_load(remote *daemon, const model_file *model, const json_t *plain_po
 bool remote_attach(remote *daemon, const char *id);
 /* Reads the description again. */
 bool remote_describe(remote *daemon);
-/* Prints a reply's `warnings`, but for those that hold the word `except`, which may be NULL. */
-void remote_print_warnings(const json_t *fields, const char *except);
+/* Prints a reply's `warnings`, but for those that hold a word of `except`, a list that ends in NULL or is
+ * NULL. */
+void remote_print_warnings(const json_t *fields, const char *const *except);
 
 /* Writes the session's model, sealed, to `path`. */
 bool remote_save(const remote *daemon, const char *path);

@@ -66,6 +66,16 @@ static void a_darknet_cfg_needs_no_weights(void **state)
     expect_refusal("sealnet plan --cfg net.cfg --dot net.cfg", "net.cfg");
 }
 
+static void only_a_cfg_that_is_saved_warns_of_having_no_owner(void **state)
+{
+    (void)state;
+    run("printf '[net]\\ninputs=2\\n[connected]\\noutput=2\\n[softmax]\\n' >two.cfg\n"
+        "printf 'a,b,label\\n1,2,0\\n2,1,1\\n' >two.csv");
+    assert_string_equal(run("sealnet plan --cfg two.cfg")->err, "");
+    assert_contains(run("sealnet train --cfg two.cfg --data two.csv --no-owner --out two.age")->err,
+                    "policy.recipients");
+}
+
 static void a_schedule_needs_no_length(void **state)
 {
     (void)state;
@@ -97,6 +107,7 @@ int main(void)
         cmocka_unit_test(the_plan_is_the_same_from_any_source_and_for_any_weights),
         cmocka_unit_test(the_graph_has_every_edge_and_replaces_no_input),
         cmocka_unit_test(a_darknet_cfg_needs_no_weights),
+        cmocka_unit_test(only_a_cfg_that_is_saved_warns_of_having_no_owner),
         cmocka_unit_test(a_schedule_needs_no_length),
         cmocka_unit_test(a_model_that_cannot_train_has_only_the_plan_for_inference),
         cmocka_unit_test(an_error_names_the_line_of_a_nested_field),

@@ -126,7 +126,7 @@ static bool open_source(chain *model, const arguments *args)
     remote *daemon = &model->parts[PART_SEALED];
     network_file file = {0};
     if (args->text[OPT_CFG])
-        return chain_connect(model, args) && chain_from_cfg(model, args, NULL);
+        return chain_connect(model, args) && chain_from_cfg(model, args, NULL, false);
     if (!args->text[OPT_NETWORK])
         return remote_open_model(daemon, args);
     bool ok = network_file_read(&file, args->text[OPT_NETWORK]) && complete_schedule(&file) &&

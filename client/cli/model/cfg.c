@@ -39,6 +39,7 @@ typedef struct {
     const arguments *args;
     sn_buffer cfg, weights;
     int64_t layers; /* in the whole cfg */
+    bool will_save;
 } builder;
 
 /* An open part shows its seed to every caller, and --seed gives the sealed range's initial weights. */
@@ -68,8 +69,10 @@ static bool build_part(builder *job, remote *daemon, json_t *range, const json_t
         return false;
     json_t *fields = remote_take_fields(reply);
     job->layers = json_integer_value(json_object_get(fields, "cfg_layers"));
-    if (daemon == &job->model->parts[PART_SEALED])     /* once, as every part reads the whole cfg */
-        remote_print_warnings(fields, "subdivisions"); /* which chain_train honours */
+    /* chain_train honours subdivisions, and a model that is not saved needs no recipient. */
+    const char *const needless[] = {"subdivisions", job->will_save ? NULL : "policy.recipients", NULL};
+    if (daemon == &job->model->parts[PART_SEALED]) /* once, as every part reads the whole cfg */
+        remote_print_warnings(fields, needless);
     json_decref(fields);
     return (!given[OPT_WEIGHTS] || remote_ok(daemon,
                                              sealnet_put_darknet_weights(daemon->session, job->weights.data,
@@ -110,9 +113,9 @@ static bool build_parts(builder *job, const json_t *policy)
     return !has_rest || build_open_part(job, PART_AFTER, last + 1, job->layers - 1);
 }
 
-bool chain_from_cfg(chain *model, const arguments *args, const json_t *policy)
+bool chain_from_cfg(chain *model, const arguments *args, const json_t *policy, bool will_save)
 {
-    builder job = {.model = model, .args = args};
+    builder job = {.model = model, .args = args, .will_save = will_save};
     bool ok =
         read_text_file(&job.cfg, args->text[OPT_CFG], SN_MAX_CONTROL_BODY) &&
         (!args->text[OPT_WEIGHTS] || read_file(&job.weights, args->text[OPT_WEIGHTS], SN_MAX_MODEL_BODY));

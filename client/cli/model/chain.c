@@ -76,7 +76,7 @@ bool chain_open(chain *model, const arguments *args)
     if (given[OPT_CFG])
         ok = (given[OPT_WEIGHTS] || fail("--cfg needs --weights, or the network would answer at random")) &&
              (!given[OPT_POLICY] || (policy = read_spec(given[OPT_POLICY], "policy", "profile"))) &&
-             chain_from_cfg(model, args, policy);
+             chain_from_cfg(model, args, policy, false);
     else if (given[OPT_POLICY])
         ok = fail("--policy goes with --cfg; a saved model has its own");
     else if (given[OPT_MODEL])

@@ -25,7 +25,7 @@ remote *chain_extend(chain *model, int part, const arguments *args);
 /* Loads a model into the sealed part, and any open parts from the files beside it. */
 bool chain_load(chain *model, const arguments *args, const model_file *file, const json_t *plain_policy);
 /* Builds the parts from --cfg, --weights and --partition. They stay `building`. */
-bool chain_from_cfg(chain *model, const arguments *args, const json_t *policy);
+bool chain_from_cfg(chain *model, const arguments *args, const json_t *policy, bool will_save);
 /* Connects, and opens what --model, --session or --cfg names. */
 bool chain_open(chain *model, const arguments *args);
 /* The same, and binds --data to it for one pass. */

@@ -85,7 +85,7 @@ static bool start_from_cfg(training *run)
 {
     json_t *policy = NULL;
     bool ok = new_policy_choose(&policy, &run->key, run->args, NULL) &&
-              chain_from_cfg(&run->model, run->args, policy) &&
+              chain_from_cfg(&run->model, run->args, policy, true) &&
               (run->resident || (chain_open_data(&run->model, &run->data, run->args, DATA_TO_TRAIN) &&
                                  choose_rows(run, NULL, NULL))) &&
               (training_complete_chain(run) || explain_refusal(run));
