@@ -1,6 +1,7 @@
 /* Depthwise sums of int8. They follow product.inc, whose loads they use. */
 
-enum { WORD_BITS = 32, WORD_OPERANDS = INT8_FORM == NN_SHORT_PAIRS ? 2 : 4 };
+enum { WORD_BITS = 32 };
+#define WORD_OPERANDS nn_operands_per_word(INT8_FORM)
 
 INLINE void zip_vector(float *words, const uint8_t *top, size_t row_step, size_t rows, size_t count)
 {
@@ -53,12 +54,12 @@ INLINE void sum_taps(const nn_word_taps *t, size_t taps, float *restrict sums, c
 /* The last channels go first, so that what their vector writes past a pixel is overwritten. */
 static void depthwise(const nn_word_taps *t, int32_t *sums, const float *words)
 {
-    enum { TAPS_OF_3X3 = WORD_OPERANDS == 2 ? 6 : 3 };
+    const size_t taps_of_3x3 = WORD_OPERANDS == 2 ? 6 : 3;
 
     for (size_t vector = (t->channels + LANES - 1) / LANES; vector-- > 0;) {
         const size_t at = vector * LANES;
-        if (t->taps == TAPS_OF_3X3)
-            sum_taps(t, TAPS_OF_3X3, (float *)sums + at, words + at, t->weights + at);
+        if (t->taps == taps_of_3x3)
+            sum_taps(t, taps_of_3x3, (float *)sums + at, words + at, t->weights + at);
         else
             sum_taps(t, t->taps, (float *)sums + at, words + at, t->weights + at);
     }
