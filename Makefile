@@ -12,7 +12,7 @@ VERSION := $(shell cat VERSION)
 .PHONY: all clean
 all:
 
-include mk/compile.mk mk/engine.mk mk/proto.mk mk/server.mk mk/client.mk mk/tests.mk mk/worker_tests.mk mk/proofs.mk mk/tasks.mk mk/python.mk mk/bench.mk mk/install.mk mk/openapi.mk mk/docker.mk
+include mk/compile.mk mk/engine.mk mk/proto.mk mk/server.mk mk/client.mk mk/tests.mk mk/worker_tests.mk mk/proofs.mk mk/tasks.mk mk/python.mk mk/bench.mk mk/flower.mk mk/install.mk mk/openapi.mk mk/docker.mk
 
 clean:
 	rm -rf $(BUILD)

@@ -31,4 +31,4 @@ $(PRIVACY_VENV)/installed.txt: bench/privacy/requirements.txt
 privacy-evidence: $(PRIVACY_VENV)/installed.txt
 	@$(PACKAGES) install build demo
 	@$(MAKE) $(BUILD_FLAGS) -s $(DAEMON)
-	@$(TASK_ENV) PYTHONPATH=client/python/src $(PRIVACY_VENV)/bin/python -B -m bench.privacy $(ONLY)
+	@$(TASK_ENV) PYTHONPATH=client/python/src:examples/federated $(PRIVACY_VENV)/bin/python -B -m bench.privacy $(ONLY)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from statistics import mean
 
+from deploy import fashion
+from deploy.fashion import Images, Labels
 from sealnet import Client, Dataset
 
+from bench.evidence import Evidence
 from bench.measure import Job
-from bench.privacy import fashion
-from bench.privacy.evidence import Evidence
-from bench.privacy.fashion import Images, Labels
 
 BATCH, CLIP, MOMENTUM, DELTA = 2048, 0.1, 0.9, 1e-5
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sealnet import Client, Dataset
 
+from bench.evidence import Evidence
 from bench.measure import Json
-from bench.privacy.evidence import Evidence
 
 SIDE = 128
 CANARIES = SIDE * SIDE  # one for each weight

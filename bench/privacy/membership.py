@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from deploy import fashion
+from deploy.fashion import Images, Labels
 from numpy.typing import NDArray
 from sealnet import Client, Session
 
+from bench.evidence import Evidence
 from bench.measure import Json
-from bench.privacy import fashion
-from bench.privacy.evidence import Evidence
-from bench.privacy.fashion import Images, Labels
 
 MEMBERS = 2000  # and as many others, from the same file
 COPIES, COPY_NOISE = 24, 0.5  # of each image, for the attack on how firmly its label holds

@@ -62,12 +62,13 @@ class Contents(unittest.TestCase):
         self.assertLessEqual({"futex", "clone", "seccomp"}, ours)
         self.assertEqual(ours - {name for rule in IMAGE.rules for name in rule["names"]}, set())
 
-    def test_compose_file_is_valid_and_hardened(self) -> None:
-        command = ["docker-compose", "-f", str(PROJECT / "docker/compose.yaml"), "config"]
-        resolved = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-        for setting in [r"read_only: true", r"cap_drop:\s+- ALL", r"no-new-privileges:true", STATE]:
-            self.assertRegex(resolved, setting)
-        self.assertNotRegex(resolved, "cap_add|privileged|unconfined")
+    def test_compose_files_are_valid_and_hardened(self) -> None:
+        for file in ["docker/compose.yaml", "examples/federated/compose.yaml"]:
+            command = ["docker-compose", "-f", str(PROJECT / file), "config"]
+            resolved = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+            for setting in [r"read_only: true", r"cap_drop:\s+- ALL", r"no-new-privileges:true", STATE]:
+                self.assertRegex(resolved, setting)
+            self.assertNotRegex(resolved, "cap_add|privileged|unconfined")
 
 
 class Running(unittest.TestCase):

@@ -1,4 +1,4 @@
-"""The client of sealnetd. `sealnet.torch`, which needs PyTorch, is imported on its own."""
+"""The client of sealnetd. `sealnet.torch` and `sealnet.flower` need more, and are imported on their own."""
 
 from importlib.resources import files
 

@@ -1,0 +1,1 @@
+"""The evidence of docs/federation.md that needs Flower."""

@@ -1,0 +1,1 @@
+"""Sets up the example's federation: as processes on this machine, or for compose.yaml."""
