@@ -33,25 +33,6 @@ INLINE void v_add_to(float *to, vf value, size_t n)
  * keeps them all on the stack. */
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
-/* Fetches as much as memory can deliver in about `cycles`, but not so much that the requests must queue. */
-INLINE void look_ahead(nn_lookahead *ahead, size_t cycles)
-{
-    enum { LINE = 64, CYCLES_PER_LINE = 12, MOST_LINES = 32 };
-
-    if (!ahead || ahead->count == 0)
-        return;
-    const size_t lines = cycles / CYCLES_PER_LINE + 1,
-                 most = (lines < MOST_LINES ? lines : MOST_LINES) * LINE;
-    const char **at = &ahead->regions[ahead->count - 1].at, *first = *at;
-    const size_t left = (size_t)(ahead->regions[ahead->count - 1].end - first),
-                 bytes = left < most ? left : most;
-
-    for (size_t i = 0; i < bytes; i += LINE)
-        __builtin_prefetch(first + i, 0, 2);
-    *at += bytes;
-    ahead->count -= bytes == left;
-}
-
 /* scale * a + b */
 INLINE vf v_axpy(float scale, vf a, vf b)
 {

@@ -36,6 +36,25 @@ typedef uint32_t vu __attribute__((vector_size(LANES * sizeof(float))));
 #define NN_UNROLL_TWICE _Pragma("GCC unroll 2")
 #endif
 
+/* Fetches as much as memory can deliver in about `cycles`, but not so much that the requests must queue. */
+INLINE void look_ahead(nn_lookahead *ahead, size_t cycles)
+{
+    enum { LINE = 64, CYCLES_PER_LINE = 12, MOST_LINES = 32 };
+
+    if (!ahead || ahead->count == 0)
+        return;
+    const size_t lines = cycles / CYCLES_PER_LINE + 1,
+                 most = (lines < MOST_LINES ? lines : MOST_LINES) * LINE;
+    const char **at = &ahead->regions[ahead->count - 1].at, *first = *at;
+    const size_t left = (size_t)(ahead->regions[ahead->count - 1].end - first),
+                 bytes = left < most ? left : most;
+
+    for (size_t i = 0; i < bytes; i += LINE)
+        __builtin_prefetch(first + i, 0, 2);
+    *at += bytes;
+    ahead->count -= bytes == left;
+}
+
 /* Runs `statement` for each vector of `count` floats, with `at` its offset and `n` its lanes. */
 #define EACH_VECTOR(count, statement)                                                                        \
     do {                                                                                                     \

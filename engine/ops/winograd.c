@@ -5,6 +5,7 @@
  * tiles of output. The backward pass is the adjoint of each of those steps: dU = V' dM and dV = dM U'. */
 #include "engine/ops/conv_shared.h"
 #include "engine/ops/gemm.h"
+#include "engine/ops/low/planes.h"
 #include "engine/ops/patches.h"
 
 enum {
@@ -26,9 +27,15 @@ typedef struct {
     geometry g;
     nn_patches tiles;
     float *v, *m, *du;
+    float *v_words, *m_words; /* one plane of each, in bf16 */
     size_t *counting, *v_rows;
     nn_lookahead ahead;
 } workspace;
+
+static bool is_bf16(const nn_step *step)
+{
+    return step->precision.dtype == NN_BF16;
+}
 
 /* An odd number of cache lines, so that the planes do not compete for the same sets. */
 static size_t stride_for(size_t floats)
@@ -100,6 +107,8 @@ static workspace carve_workspace(const nn_step *step, bool backward, nn_carver *
     w.m = nn_carve_floats(carver, (m_planes + PLANES) * w.g.plane_stride);
     w.v = w.m ? w.m + m_planes * w.g.plane_stride : NULL;
     w.counting = nn_carve(carver, nn_max(w.g.inputs, w.g.outputs), sizeof *w.counting);
+    w.v_words = nn_carve_floats(carver, is_bf16(step) ? w.g.plane_stride : 0);
+    w.m_words = nn_carve_floats(carver, is_bf16(step) && backward ? w.g.plane_stride : 0);
     if (backward && nn_is_trained(step->weight)) {
         w.du = nn_carve_floats(carver, PLANES * w.g.u_stride);
         w.v_rows = nn_carve(carver, w.g.grid.most_lines * w.g.grid.columns, sizeof *w.v_rows);
@@ -226,7 +235,10 @@ static void multiply_plane(const nn_part *part, workspace *w, size_t plane, cons
 
     p.k = p.a_stride = backward ? g->outputs : g->inputs;
     p.n = p.c_stride = backward ? g->inputs : g->outputs;
-    nn_multiply_by_panels(part->kernels, &p);
+    if (is_bf16(part->step))
+        nn_multiply_by_rounded_panels(part->step, &p, w->v_words);
+    else
+        nn_multiply_by_panels(part->kernels, &p);
 }
 
 /* ---- Forward ---- */
@@ -251,6 +263,15 @@ static void expand_filters(const nn_part *part)
     }
 }
 
+static void round_filters(const nn_part *part)
+{
+    const geometry g = geometry_of(part->step);
+    const nn_range planes = nn_part_share(part, PLANES);
+
+    for (size_t plane = planes.first; plane < planes.end; plane++)
+        nn_round_panels(part->step, forward_filters(part->step) + plane * g.u_stride, g.inputs, g.outputs);
+}
+
 static void forward_lines(const nn_part *part)
 {
     workspace w = open_workspace(part, false);
@@ -271,8 +292,11 @@ static void winograd_prepare(nn_step *step, const nn_pass *pass)
 {
     const geometry g = geometry_of(step);
 
-    if (step->train || step->cached_version != pass->weights_version)
-        nn_run_spread(step, pass, g.inputs, 2 * PLANES * g.outputs, expand_filters);
+    if (!step->train && step->cached_version == pass->weights_version)
+        return;
+    nn_run_spread(step, pass, g.inputs, 2 * PLANES * g.outputs, expand_filters);
+    if (is_bf16(step))
+        nn_run_spread(step, pass, PLANES, g.u_stride, round_filters);
 }
 
 static void winograd_forward(const nn_step *step, nn_pass *pass)
@@ -293,12 +317,21 @@ static void add_filter_grad(const nn_part *part, workspace *w, size_t plane, boo
                     .b_stride = g->outputs,
                     .accumulate = started,
                     .ahead = &w->ahead};
+    const float *dm = w->m + plane * g->plane_stride;
+    void (*multiply)(const nn_product *) = part->kernels->multiply;
 
+    if (is_bf16(part->step)) {
+        nn_stack_rows(part->step, w->m_words, dm, p.k, g->outputs);
+        p.k = nn_stack_rows(part->step, w->v_words, p.a, p.k, g->inputs);
+        p.a = w->v_words;
+        dm = w->m_words;
+        multiply = part->step->precision.kernels->bf16->multiply;
+    }
     for (size_t column = 0; column < g->outputs; column += part->kernels->panel) {
         p.n = p.c_stride = nn_min(part->kernels->panel, g->outputs - column);
-        p.b = w->m + plane * g->plane_stride + column;
+        p.b = dm + column;
         p.c = w->du + plane * g->u_stride + column * g->inputs;
-        part->kernels->multiply(&p);
+        multiply(&p);
     }
 }
 
@@ -364,6 +397,16 @@ static void expand_transposed_filters(const nn_part *part)
                                    transposed_weights(part->step, &g) + start);
 }
 
+static void round_transposed_filters(const nn_part *part)
+{
+    const geometry g = geometry_of(part->step);
+    const nn_range planes = nn_part_share(part, PLANES);
+    float *u = part->step->backward_scratch;
+
+    for (size_t plane = planes.first; plane < planes.end; plane++)
+        nn_round_panels(part->step, u + plane * g.u_stride, g.outputs, g.inputs);
+}
+
 static void winograd_backward(const nn_step *step, nn_pass *pass)
 {
     const geometry g = geometry_of(step);
@@ -372,6 +415,8 @@ static void winograd_backward(const nn_step *step, nn_pass *pass)
     if (step->wants_dx[0]) {
         nn_transpose_weights(step, transposed_weights(step, &g), g.inputs);
         nn_run_spread(step, pass, g.inputs, 2 * PLANES * g.outputs, expand_transposed_filters);
+        if (is_bf16(step))
+            nn_run_spread(step, pass, PLANES, g.u_stride, round_transposed_filters);
     }
     nn_run_parts(step, pass, parts, backward_lines);
     nn_join_weight_grads(step, pass, parts);

@@ -133,16 +133,26 @@ static void choose_int8(nn_plan *plan, const nn_plan_goal *goal)
             settle_int8_step(plan, &plan->steps[i], goal);
 }
 
-/* Winograd's form saves more products than bf16 could, and its transforms need f32's precision. */
+/* Rounding Winograd's planes loses four times the precision that rounding the operands would, so it is done
+ * only where it saves time. */
+static bool suits_bf16_winograd(const nn_step *step, const nn_multiplier *bf16)
+{
+    return bf16->form == NN_BF16_PAIRS && step->kernels->panel % bf16->lanes == 0 &&
+           (size_t)step->node.in.c % bf16->lanes == 0 && (size_t)step->node.out.c % bf16->lanes == 0;
+}
+
 static void choose_bf16(nn_plan *plan, const nn_plan_goal *goal)
 {
+    const nn_low_kernels *kernels = nn_runtime_low_kernels(goal->runtime);
+
     for (size_t i = 1; i < plan->step_count; i++) {
         nn_step *step = &plan->steps[i];
-        if (step->node.op != &nn_op_winograd && product_form(step)) {
+        const bool is_winograd = step->node.op == &nn_op_winograd;
+        if (!product_form(step) || (is_winograd && !suits_bf16_winograd(step, kernels->bf16)))
+            continue;
+        if (!is_winograd)
             step->node.op = product_form(step);
-            step->precision =
-                (nn_precision){.dtype = NN_BF16, .kernels = nn_runtime_low_kernels(goal->runtime)};
-        }
+        step->precision = (nn_precision){.dtype = NN_BF16, .kernels = kernels};
     }
 }
 

@@ -13,7 +13,6 @@
 
 #undef NN_UNROLL
 #define NN_UNROLL /* it need not be fast */
-#define MULTIPLIER_STORAGE static
 #define MULTIPLIER emulated_pairs
 #define FORM NN_BF16_PAIRS
 #define DOT(sums, a, b)                                                                                      \
@@ -182,9 +181,33 @@ static void assert_types(const nn_model *model, bool train, const char *want)
     assert_string_equal(got, want);
 }
 
-static void only_direct_products_in_training_are_bf16(void **state)
+/* Odd numbers of tiles, part tiles, and more channels than a panel on either side. */
+static void winograd_on_rounded_planes_is_near_the_exact_result(void **state)
 {
-    net_spec spec = mixed(SPEC(image(3, 24, 24), 8, conv(64, 1), conv(64, 3), depthwise_conv(64, 2),
+    const net_spec specs[] = {SPEC(image(32, 12, 11), 3, conv(32, 3)),
+                              SPEC(image(80, 12, 12), 3, conv(16, 3)),
+                              SPEC(image(32, 10, 9), 3, conv(80, 5))};
+    const bool has_pairs = nn_runtime_low_kernels(runtimes[0])->bf16->form == NN_BF16_PAIRS &&
+                           nn_runtime_kernels(runtimes[0])->panel % LANES == 0;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(specs); i++) {
+        const net_spec spec = mixed(specs[i]);
+        lockstep *run = lockstep_new(&spec, i);
+        assert_types(run->models[0], true, has_pairs ? "fbf" : "fff");
+        run->tolerance = 0.03;
+        lockstep_step(run, 3);
+        lockstep_copy_tensors(run);
+        for (size_t r = 0; r < runtime_count; r++)
+            assert_ok(nn_model_quantize(run->models[r], NN_BF16, NULL, &engine_error));
+        lockstep_forward(run, 3, false);
+        lockstep_free(run);
+    }
+}
+
+static void only_products_of_whole_vectors_or_direct_ones_are_bf16(void **state)
+{
+    net_spec spec = mixed(SPEC(image(3, 24, 24), 8, conv(60, 1), conv(64, 3), depthwise_conv(64, 2),
                                binarized(conv(4, 1)), dense(3)));
     nn_model *model = model_of(&spec, runtimes[0]);
 
@@ -226,7 +249,8 @@ int main(void)
         cmocka_unit_test(convolutions_of_many_chunks_and_panels),
         cmocka_unit_test(convolutions_of_random_shapes),
         cmocka_unit_test(networks_with_tails_branches_and_frozen_layers),
-        cmocka_unit_test(only_direct_products_in_training_are_bf16),
+        cmocka_unit_test(winograd_on_rounded_planes_is_near_the_exact_result),
+        cmocka_unit_test(only_products_of_whole_vectors_or_direct_ones_are_bf16),
         cmocka_unit_test(dp_sgd_and_a_return_to_f32_give_the_bits_of_f32),
     };
 

@@ -22,8 +22,8 @@ static inline size_t nn_operands_per_word(nn_operands form)
     return form == NN_FLOATS ? 1 : form == NN_SHORT_PAIRS || form == NN_BF16_PAIRS ? 2 : 4;
 }
 
-/* `multiply` takes a product whose floats are such words, and writes sums of int32 or f32. It needs `a_rows`,
- * and a B whose rows are whole vectors. Rows of C must not overlap. It ignores `finish` and `ahead`. */
+/* `multiply` takes a product whose floats are such words, and writes sums of int32 or f32. B's rows are whole
+ * vectors, end to end if `b_stride` is 0. Rows of C must not overlap. It ignores `finish`. */
 typedef struct {
     nn_operands form;
     size_t lanes, panel;
@@ -84,7 +84,7 @@ typedef struct {
 } nn_low_kernels;
 
 extern const nn_low_kernels nn_low_vnni, nn_low_avx2, nn_low_neon, nn_low_portable;
-extern const nn_multiplier nn_multiplier_avx512_bf16;
+void nn_low_use_avx512_bf16(nn_low_kernels *low);
 
 /* The fastest that this CPU runs within that back end's instruction set. */
 nn_low_kernels nn_low_kernels_for(const nn_kernels *kernels);

@@ -59,17 +59,19 @@ INLINE void OWN(tile)(const nn_product *p, size_t first, int rows, int vectors, 
     vu sums[TILE_ROWS][TILE_VECTORS];
     const float *a[TILE_ROWS], *b = p->b;
     const size_t *column = p->a_columns, *end = column + p->k;
+    const size_t b_stride = p->b_stride ? p->b_stride : (size_t)vectors * LANES;
 
+    look_ahead(p->ahead, (size_t)(rows * vectors) * p->k);
     NN_UNROLL
     for (int i = 0; i < rows; i++) {
-        a[i] = p->a + p->a_rows[first + i];
+        a[i] = p->a + (p->a_rows ? p->a_rows[first + i] : (first + i) * p->a_stride);
         NN_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i][j] = p->accumulate
                              ? load_words(row_of_c(p, first + i) + j * LANES, j + 1 < vectors ? LANES : last)
                              : (vu){0};
     }
-    for (; column < end; column++, b += vectors * LANES) {
+    for (; column < end; column++, b += b_stride) {
         const size_t offset = *column;
         vu row[TILE_VECTORS];
         NN_UNROLL
@@ -127,7 +129,7 @@ static void OWN(multiply)(const nn_product *product)
     }
 }
 
-MULTIPLIER_STORAGE const nn_multiplier MULTIPLIER = {FORM, LANES, TILE_VECTORS *LANES, OWN(multiply)};
+static const nn_multiplier MULTIPLIER = {FORM, LANES, TILE_VECTORS *LANES, OWN(multiply)};
 
 #undef MULTIPLIER
 #undef FORM

@@ -17,7 +17,7 @@ nn_low_kernels nn_low_kernels_for(const nn_kernels *kernels)
 
     nn_low_kernels low = nn_low_vnni;
     if (__builtin_cpu_supports("avx512bf16"))
-        low.bf16 = &nn_multiplier_avx512_bf16;
+        nn_low_use_avx512_bf16(&low);
     return low;
 }
 

@@ -6,7 +6,6 @@
 #pragma STDC FP_CONTRACT OFF /* gcc fuses nothing under -std=c11 */
 #endif
 
-#define MULTIPLIER_STORAGE static
 #define MULTIPLIER int8
 #define FORM INT8_FORM
 #define DOT dot_int8
