@@ -109,8 +109,12 @@ static sn_status admit_rows(sn_session *session, const nn_batch *batch, pass_kin
         status = nn_model_reserve(engine, kind >= TRAIN, NULL, &cause);
     if (status == NN_OK && kind == STEP)
         status = nn_model_reserve_update(engine, &cause);
-    if (status != NN_OK || !session->policy.has_max_rows)
+    if (status != NN_OK)
         return sn_from_engine(status, &cause, error);
+
+    const sn_status begun = kind >= TRAIN ? sn_site_begin(session, error) : SN_OK;
+    if (begun != SN_OK || !session->policy.has_max_rows)
+        return begun;
     return sn_meter_charge(&session->meter, batch->rows, session->policy.max_rows, error);
 }
 
@@ -129,7 +133,7 @@ static sn_status run_forward(sn_session *session, const nn_batch *batch, pass_ki
     nn_error cause;
     sn_status admitted = admit_rows(session, batch, kind, error);
 
-    if (admitted != SN_OK || (train && (admitted = sn_site_begin(session, error)) != SN_OK))
+    if (admitted != SN_OK)
         return admitted;
     nn_status status = nn_forward(session->model->engine, batch, train, loss, &cause);
     /* Even a pass that diverges tells something of the weights, so it ends building too. */

@@ -50,7 +50,8 @@ sn_age_identity daemon_identity(const test_daemon *daemon)
 
     sn_buffer_append(&keys, "", 1);
     const char *text = strstr((const char *)keys.data, "AGE-SECRET-KEY-1");
-    assert_true(text && sn_age_identity_parse(&identity, textf("%.*s", SN_AGE_IDENTITY_TEXT_SIZE - 1, text)));
+    if (!text || !sn_age_identity_parse(&identity, textf("%.*s", SN_AGE_IDENTITY_TEXT_SIZE - 1, text)))
+        check_fail("the state folder has no identity");
     sn_buffer_free(&keys);
     return identity;
 }

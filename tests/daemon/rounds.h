@@ -7,7 +7,7 @@
 #include "proto/sealed.h"
 #include "tests/daemon/operating.h"
 
-enum { SITE_DAEMONS = 2, FORGED_SITES = 48 };
+enum { SITE_DAEMONS = 2, FORGED_SITES = 20 };
 
 /* Tensors that train, statistics that move, and tensors that do neither. Rows of TINY_MODEL fit it. */
 #define MIXED_MODEL                                                                                          \

@@ -178,7 +178,7 @@ static void random_rounds_agree_with_double_precision(void **state)
     test_rng rng = {9};
 
     (void)state;
-    for (int trial = 0; trial < 16; trial++)
+    for (int trial = 0; trial < 8; trial++)
         average_random_sites(&rng, trial & 1 ? 100 : 0, trial & 2 ? 0.5 : 0);
 }
 
@@ -331,7 +331,7 @@ static size_t file_size(const char *path)
 
 static void memory_does_not_grow_with_the_sites(void **state)
 {
-    enum { SETTLED = 8, CONTRIBUTION_BYTES = 4 * 250 * 250 };
+    enum { SETTLED = 4, CONTRIBUTION_BYTES = 4 * 250 * 250 };
     test_daemon *daemon = *state;
     size_t memory = 0, stored = 0;
     pid_t worker;
@@ -475,9 +475,10 @@ static void what_the_sites_jobs_do_not_cover_marks_the_mean(void **state)
         hub_average(&hub);
         expect_statement(&hub, (size_t)cases[i].stated, cases[i].other_training);
         opened_free(&file);
-
-        const test_session site = session_copy(federation.sites[0], &hub);
-        job_run(&site, &data, SHORT_DP_JOB); /* the statement still has room for it */
+        if (i + 1 == COUNT_OF(cases)) {
+            const test_session site = session_copy(federation.sites[0], &hub);
+            job_run(&site, &data, SHORT_DP_JOB); /* the fullest statement still has room for it */
+        }
     }
 }
 

@@ -1,4 +1,5 @@
 /* Fails each allocation of each call in turn. The call must say 503, change nothing and leak nothing. */
+#include "server/worker/state.h"
 #include "tests/worker/faults.h"
 #include "tests/worker/story.h"
 
@@ -179,12 +180,95 @@ static void saving_and_loading_are_all_or_nothing(void **state)
     }
 }
 
+typedef enum { FIRST_STEP, CONTRIBUTING, ADDING, RESUMING, AVERAGING, ROUND_STAGES } round_stage;
+
+typedef struct {
+    round_stage stage;
+    sn_sealed contribution;
+} round_point;
+
+static const story_call round_step = {"{'input': [1, 2, 3, 4, 4, 3, 2, 1], 'labels': [0, 1]}",
+                                      .command = SN_CMD_STEP};
+
+static sn_session *federated(sn_session *session)
+{
+    session->policy.federation = (sn_federation){.site_count = 9, .min_sites = 1};
+    return session;
+}
+
+static sn_status add_contribution(sn_session *session, const sn_sealed *contribution)
+{
+    sn_tally_summary summary;
+    sn_work_report work;
+
+    assert_true(sn_work_report_read(&work, json_object_get(contribution->manifest, "work")));
+    return sn_tally_add(&summary, session, 8, &work, &contribution->body, &error);
+}
+
+static bool try_in_round(const void *context, long spared)
+{
+    const round_point *point = context;
+    sn_session *session = federated(story_until(story_fullest)), *fresh = federated(story_new_session());
+    sn_body request = story_request(&round_step), reply = {0};
+    sn_buffer sealed = {0};
+    sn_sealed stored;
+
+    if (point->stage == CONTRIBUTING)
+        story_run(session, &round_step, NULL);
+    if (point->stage > ADDING)
+        assert_ok(add_contribution(session, &point->contribution));
+    sn_buffer before = story_file(session, SN_SNAPSHOT_CHECKPOINT);
+    assert_ok(sn_sealed_parse(&stored, sn_buffer_bytes(&before), NULL, &error));
+    const uint64_t rows = story_rows_counted();
+
+    faults_arm(spared);
+    const bool came = fault_came(
+        point->stage == FIRST_STEP ? sn_session_execute(session, SN_CMD_STEP, &request, &reply, &error)
+        : point->stage == CONTRIBUTING
+            ? seal(&sealed, session, &(saved_point){.kind = SN_SNAPSHOT_CONTRIBUTION, .parsed = stored})
+        : point->stage == ADDING   ? add_contribution(session, &point->contribution)
+        : point->stage == RESUMING ? sn_session_resume(fresh, stored.manifest, &stored.body, &error)
+                                   : sn_tally_average(session, &error),
+        SN_OK);
+    if (came) {
+        assert_int_equal(story_rows_counted(), rows);
+        story_assert_same(story_file(session, SN_SNAPSHOT_CHECKPOINT), &before);
+    } else if (point->stage == RESUMING) {
+        story_assert_same(story_file(fresh, SN_SNAPSHOT_CHECKPOINT), &before);
+    }
+    sn_sealed_clear(&stored);
+    sn_buffer_free(&before);
+    sn_buffer_free(&sealed);
+    sn_body_clear(&reply);
+    sn_body_clear(&request);
+    sn_session_free(fresh);
+    sn_session_free(session);
+    return came;
+}
+
+static void each_part_of_a_round_is_all_or_nothing(void **state)
+{
+    sn_session *site = federated(story_until(story_fullest));
+    round_point point;
+
+    (void)state;
+    story_run(site, &round_step, NULL);
+    sn_buffer file = story_file(site, SN_SNAPSHOT_CONTRIBUTION);
+    assert_ok(sn_sealed_parse(&point.contribution, sn_buffer_bytes(&file), NULL, &error));
+    for (point.stage = 0; point.stage < ROUND_STAGES; point.stage++)
+        sweep(try_in_round, &point);
+    sn_sealed_clear(&point.contribution);
+    sn_buffer_free(&file);
+    sn_session_free(site);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_command_is_all_or_nothing),
         cmocka_unit_test(a_refused_call_does_not_end_building),
         cmocka_unit_test(saving_and_loading_are_all_or_nothing),
+        cmocka_unit_test(each_part_of_a_round_is_all_or_nothing),
     };
 
     faults_start();

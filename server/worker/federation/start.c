@@ -3,9 +3,45 @@
 
 #include <sodium.h>
 
-#include "proto/fields.h"
-
 #define MODEL_DOMAIN "sealnet/v1/start"
+
+static void append_head(sn_buffer *out, const char *tag, size_t size)
+{
+    sn_buffer_append_text(out, tag);
+    sn_buffer_append_u64(out, size);
+}
+
+static void append_string(sn_buffer *out, const char *text)
+{
+    append_head(out, "s", strlen(text));
+    sn_buffer_append_text(out, text);
+}
+
+/* Not as text, since how a number is spelled depends on the JSON library's version. */
+static void append_value(sn_buffer *out, json_t *value)
+{
+    const double number = json_is_true(value) ? 1 : json_number_value(value);
+    const char *key;
+    json_t *member;
+
+    if (json_is_object(value)) {
+        append_head(out, "o", json_object_size(value));
+        json_object_foreach(value, key, member)
+        {
+            append_string(out, key);
+            append_value(out, member);
+        }
+    } else if (json_is_array(value)) {
+        append_head(out, "a", json_array_size(value));
+        for (size_t i = 0; i < json_array_size(value); i++)
+            append_value(out, json_array_get(value, i));
+    } else if (json_is_string(value)) {
+        append_string(out, json_string_value(value));
+    } else {
+        sn_buffer_append_text(out, "n");
+        sn_buffer_append(out, &number, sizeof number);
+    }
+}
 
 static void describe_graph(sn_buffer *out, const sn_model *model)
 {
@@ -20,7 +56,7 @@ static void describe_graph(sn_buffer *out, const sn_model *model)
         const float scaling[] = {network->mean ? network->mean[c] : 0, network->std ? network->std[c] : 1};
         sn_buffer_append(out, scaling, sizeof scaling);
     }
-    sn_json_append(out, model->layers);
+    append_value(out, model->layers);
 }
 
 static sn_status hash_tensors(crypto_generichash_state *state, const nn_model *engine, sn_error *error)

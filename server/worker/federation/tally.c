@@ -333,7 +333,15 @@ sn_status sn_tally_store(sn_body *parts, const sn_session *session, sn_error *er
                            : sn_body_borrow(parts, SITES_TENSOR, SN_U8, 1, &site_bytes, tally->sites, error);
 }
 
-static bool restore_fields(sn_tally *tally, json_t *fields, const sn_tensor *sites)
+static bool read_sum(double *out, const json_t *fields, const char *name)
+{
+    const json_t *value = json_object_get(fields, name);
+
+    *out = json_number_value(value);
+    return json_is_number(value) && *out >= 0;
+}
+
+static bool restore_fields(sn_tally *tally, const json_t *fields, const sn_tensor *sites)
 {
     if (!sites || sites->dtype != SN_U8 || sites->count > sizeof tally->sites)
         return false;
@@ -342,15 +350,14 @@ static bool restore_fields(sn_tally *tally, json_t *fields, const sn_tensor *sit
         tally->summary.sites += __builtin_popcount(tally->sites[i]);
     return sn_digest_from_json(&tally->start, json_object_get(fields, "start")) &&
            sn_digest_from_json(&tally->summary.mark, json_object_get(fields, "mark")) &&
-           json_unpack(fields, "{sF sF sF}", "weight", &tally->weight, "steps", &tally->steps, "passes",
-                       &tally->passes) == 0 &&
-           tally->summary.sites > 0 && tally->weight >= 1 && tally->steps >= 0 && tally->passes >= 0;
+           read_sum(&tally->weight, fields, "weight") && read_sum(&tally->steps, fields, "steps") &&
+           read_sum(&tally->passes, fields, "passes") && tally->summary.sites > 0 && tally->weight >= 1;
 }
 
 sn_status sn_tally_restore(sn_session *session, const json_t *manifest, const sn_body *tensors,
                            sn_error *error)
 {
-    json_t *fields = json_object_get(manifest, "tally");
+    const json_t *fields = json_object_get(manifest, "tally");
     const sn_tensor *sum = sn_body_find(tensors, SUM_TENSOR);
     sn_tally *tally = &session->tally;
 
