@@ -14,9 +14,10 @@ static void print_summary(const training *run)
         char spent[64] = "";
         if (run->epsilon > 0)
             snprintf(spent, sizeof spent, "; spent epsilon %.6g at delta %g", run->epsilon, run->delta);
-        printf("%s %" PRIu64 " steps (%" PRIu64 " rows) in %.1f s%s; %s %s\n",
-               stopped ? "stopped after" : "trained", meter->done, meter->rows, meter->seconds, spent,
-               *path ? "saved" : "kept in session", *path ? path : run->args->text[OPT_SESSION]);
+        printf("%s %" PRIu64 " step%s (%" PRIu64 " row%s) in %.1f s%s; %s %s\n",
+               stopped ? "stopped after" : "trained", meter->done, meter->done == 1 ? "" : "s", meter->rows,
+               meter->rows == 1 ? "" : "s", meter->seconds, spent, *path ? "saved" : "kept in session",
+               *path ? path : run->args->text[OPT_SESSION]);
         return;
     }
     json_t *summary = progress_to_json(meter, stopped ? "interrupted" : "done");
