@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from bench import report
 from bench.measure import CORES, Figure
-from bench.parts import accounting, engine, memory, precision, speed
+from bench.parts import accounting, averaging, engine, memory, precision, speed
 
 PARTS: dict[str, Callable[[], Iterator[Figure]]] = {
     "nodes": engine.nodes,
@@ -20,6 +20,7 @@ PARTS: dict[str, Callable[[], Iterator[Figure]]] = {
     "json": engine.json_tensors,
     "memory": memory.memory,
     "sharing": speed.sharing,
+    "averaging": averaging.averaging,
 }
 
 

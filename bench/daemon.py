@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import shutil
 import subprocess
 import tempfile
 import time
@@ -26,20 +27,30 @@ class Daemon:
 
 
 @contextmanager
-def running_daemon(threads: int) -> Iterator[Daemon]:
+def daemon_on(state: Path, threads: int) -> Iterator[Daemon]:
+    log = state.with_suffix(".log")
+    flags = ["--state-dir", str(state), "--listen", "127.0.0.1:0", "--threads", str(threads)]
+    with log.open("w") as sink, subprocess.Popen([BUILD / "sealnetd", *flags], stderr=sink) as process:
+        try:
+            deadline = time.monotonic() + START_SECONDS
+            while not (state / "endpoint").exists():
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise SystemExit(f"sealnetd did not start:\n{log.read_text()}")
+                time.sleep(0.01)
+            yield Daemon(process.pid, state)
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def running_daemon(threads: int, like: Path | None = None) -> Iterator[Daemon]:
+    """On a new state folder, or on a copy of a stopped daemon's."""
     with tempfile.TemporaryDirectory(prefix="sealnet-bench-") as folder:
-        state, log = Path(folder, "state"), Path(folder, "log")
-        flags = ["--state-dir", str(state), "--listen", "127.0.0.1:0", "--threads", str(threads)]
-        with log.open("w") as sink, subprocess.Popen([BUILD / "sealnetd", *flags], stderr=sink) as process:
-            try:
-                deadline = time.monotonic() + START_SECONDS
-                while not (state / "endpoint").exists():
-                    if process.poll() is not None or time.monotonic() > deadline:
-                        raise SystemExit(f"sealnetd did not start:\n{log.read_text()}")
-                    time.sleep(0.01)
-                yield Daemon(process.pid, state)
-            finally:
-                process.terminate()
+        state = Path(folder, "state")
+        if like:
+            shutil.copytree(like, state)
+        with daemon_on(state, threads) as daemon:
+            yield daemon
 
 
 def random_rows(job: Job) -> bytes:
@@ -64,15 +75,21 @@ class Connection:
         self._connection = HTTPConnection(urlsplit((daemon.state / "endpoint").read_text().strip()).netloc)
         self._authorization = "Bearer " + (daemon.state / "admin.token").read_text().strip()
 
-    def post(self, path: str, body: bytes, media_type: str) -> bytes:
+    def call(
+        self, method: str, path: str, body: bytes | None = None, media_type: str = "", accept: str = ""
+    ) -> bytes:
+        headers = {"Authorization": self._authorization, "Content-Type": media_type, "Accept": accept}
         self._connection.request(
-            "POST", path, body, {"Authorization": self._authorization, "Content-Type": media_type}
+            method, path, body, {name: value for name, value in headers.items() if value}
         )
         response = self._connection.getresponse()
         reply = response.read()
         if response.status >= 300:
-            raise SystemExit(f"POST {path}: {response.status} {reply.decode()}")
+            raise SystemExit(f"{method} {path}: {response.status} {reply.decode()}")
         return reply
+
+    def post(self, path: str, body: bytes, media_type: str) -> bytes:
+        return self.call("POST", path, body, media_type)
 
 
 class Session:

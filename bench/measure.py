@@ -114,8 +114,15 @@ def process_status(pid: int, field: str) -> int:
     return int(found[1]) if found else 0
 
 
+def children(pid: int) -> list[int]:
+    everyone = [int(path.name) for path in Path("/proc").glob("[0-9]*")]
+    return [other for other in everyone if process_status(other, "PPid") == pid]
+
+
+def own_megabytes(pid: int, field: str) -> float:
+    return process_status(pid, field) * 1024 / 1e6
+
+
 def megabytes(pid: int, field: str) -> float:
     """The sum of VmRSS or VmHWM over a process and its descendants."""
-    everyone = [int(path.name) for path in Path("/proc").glob("[0-9]*")]
-    children = [other for other in everyone if process_status(other, "PPid") == pid]
-    return process_status(pid, field) * 1024 / 1e6 + sum(megabytes(child, field) for child in children)
+    return own_megabytes(pid, field) + sum(megabytes(child, field) for child in children(pid))

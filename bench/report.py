@@ -12,7 +12,8 @@ from pathlib import Path
 
 from bench.measure import OUTPUT, ROOT, ROUNDS, TURN_SECONDS, Figure
 
-PAGE = ROOT / "docs" / "performance.md"
+DOCS = ROOT / "docs"
+PAGES = ("performance.md", "federation.md")
 RESULTS_BLOCK = re.compile(r"(<!-- results of ([a-z ]+) -->\n)(.*?)(?=<!-- end of results -->)", re.DOTALL)
 CHART_LINK = "![Each result against its target](performance.svg)"
 
@@ -116,14 +117,15 @@ def refresh(block: re.Match[str]) -> str:
     figures = [Figure(**figure) for run in runs for figure in run["figures"]]
     text = table(figures, " ".join(dict.fromkeys(run["conditions"] for run in runs)))
     if CHART_LINK in old_text:
-        PAGE.with_suffix(".svg").write_text(chart(figures), encoding="utf-8")
+        (DOCS / "performance.svg").write_text(chart(figures), encoding="utf-8")
         text = f"{CHART_LINK}\n\n{text}"
     return f"{opening}\n{text}\n"
 
 
 def publish() -> None:
     """Refreshes each table of the manual whose parts have all been run."""
-    page, count = RESULTS_BLOCK.subn(refresh, PAGE.read_text(encoding="utf-8"))
-    if not count:
-        raise SystemExit(f"{PAGE} has lost the comments that mark the places of the results.")
-    PAGE.write_text(page, encoding="utf-8")
+    for page in (DOCS / name for name in PAGES):
+        text, count = RESULTS_BLOCK.subn(refresh, page.read_text(encoding="utf-8"))
+        if not count:
+            raise SystemExit(f"{page} has lost the comments that mark the places of the results.")
+        page.write_text(text, encoding="utf-8")

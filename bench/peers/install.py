@@ -62,6 +62,10 @@ def running_onnx_runtime() -> AbstractContextManager[Peer]:
     return running_peer(python_with("onnxruntime", "onnx"), "onnx_runtime")
 
 
+def running_flower() -> AbstractContextManager[Peer]:
+    return running_peer(python_with("flwr"), "flower")
+
+
 def running_opacus() -> AbstractContextManager[Peer]:
     return running_peer(opacus_python(), "opacus")
 
