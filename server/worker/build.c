@@ -220,10 +220,11 @@ static sn_status reconfigure(sn_model *model, const json_t *fields, sn_error *er
 sn_status sn_handle_network(sn_session *session, const sn_body *request, sn_body *reply, sn_error *error)
 {
     (void)reply;
-    if (session->takes_only_files && !session->ready)
-        return sn_accepts_refuse_unsealed(error);
-    return session->ready ? reconfigure(session->model, request->fields, error)
-                          : rebuild(session, request->fields, error);
+    if (!session->ready)
+        return session->takes_only_files ? sn_accepts_refuse_unsealed(error)
+                                         : rebuild(session, request->fields, error);
+    const sn_status status = sn_site_begin(session, error); /* another optimiser drops the moments */
+    return status == SN_OK ? reconfigure(session->model, request->fields, error) : status;
 }
 
 /* ---- Layers and memory ---- */

@@ -442,6 +442,34 @@ static void any_other_training_at_a_site_marks_the_mean(void **state)
     }
 }
 
+static void training_hidden_in_the_moments_is_another_start(void **state)
+{
+    const test_session hub = federated_session(federation.hub, "", "", TINY_MODEL);
+    const test_session first = session_copy(federation.sites[0], &hub);
+    const test_item data = job_data(federation.sites[0], federation.sites[0]->token, "{}");
+
+    (void)state;
+    session_expect(&first, 200, "POST", "/forward",
+                   "{\"input\": [[1, 2]], \"labels\": [1], \"train\": true}");
+    session_expect(&first, 200, "POST", "/backward", "");
+    session_expect(&first, 200, "POST", "/update", "{\"lr\": 0}");
+    const test_session second = session_copy(federation.sites[0], &first);
+    job_run(&second, &data, SHORT_DP_JOB);
+    hub_refuses(&hub, 409, "wrong_model", site_contribution(&second));
+}
+
+static void a_site_may_leave_the_models_optimiser_for_another(void **state)
+{
+    const test_session hub = federated_session(federation.hub, OPEN, "", TINY_MODEL);
+
+    (void)state;
+    site_step(&hub, 4, 1);
+    const test_session site = session_copy(federation.sites[0], &hub);
+    session_expect(&site, 200, "PUT", "/network", "{\"optimizer\": {\"type\": \"adam\"}}");
+    site_step(&site, 4, 2);
+    assert_int_equal(hub_take(&hub, site_contribution(&site)), 1);
+}
+
 static void state_jobs(opened_file *file, int count, int steps)
 {
     json_t *jobs = json_array();
@@ -497,6 +525,8 @@ int main(void)
         cmocka_unit_test(a_sum_past_the_memory_limit_is_refused),
         cmocka_unit_test(sites_train_by_jobs_under_their_budgets),
         cmocka_unit_test(any_other_training_at_a_site_marks_the_mean),
+        cmocka_unit_test(training_hidden_in_the_moments_is_another_start),
+        cmocka_unit_test(a_site_may_leave_the_models_optimiser_for_another),
         cmocka_unit_test(what_the_sites_jobs_do_not_cover_marks_the_mean),
     };
 

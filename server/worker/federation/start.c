@@ -59,6 +59,8 @@ static void describe_graph(sn_buffer *out, const sn_model *model)
     append_value(out, model->layers);
 }
 
+/* The moments count, since an update at a rate of 0 leaves its rows in them alone. Saved and loaded again,
+ * they would pass into a contribution that states nothing of those rows. */
 static sn_status hash_tensors(crypto_generichash_state *state, const nn_model *engine, sn_error *error)
 {
     sn_scratch values = {0};
@@ -68,8 +70,10 @@ static sn_status hash_tensors(crypto_generichash_state *state, const nn_model *e
         const size_t size = nn_tensor_describe(engine, i)->count * sizeof(float);
         if ((status = sn_scratch_reserve(&values, size, error)) != SN_OK)
             break;
-        nn_tensor_read(engine, i, NN_VALUES, values.data);
-        crypto_generichash_update(state, values.data, size);
+        for (nn_slot slot = NN_VALUES; slot <= NN_MOMENT2 && nn_tensor_holds(engine, i, slot); slot++) {
+            nn_tensor_read(engine, i, slot, values.data);
+            crypto_generichash_update(state, values.data, size);
+        }
     }
     sn_scratch_clear(&values);
     return status;

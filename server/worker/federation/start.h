@@ -11,7 +11,8 @@ static inline bool sn_tensor_travels(const nn_tensor_info *info)
     return info->trainable || info->is_live_statistic;
 }
 
-/* Of its input, layers and every tensor's values, but not of the settings, which a site may choose. */
+/* Of its input, layers and every tensor's values and moments, but not of the settings, which a site may
+ * choose. */
 SN_MUST_USE sn_status sn_model_digest(sn_digest *out, const sn_model *model, sn_error *error);
 
 #endif
