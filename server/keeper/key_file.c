@@ -66,6 +66,24 @@ static bool is_own_recipient(sn_key_source *self, const sn_age_recipient *recipi
     return found;
 }
 
+/* With the lock held. NULL if there is none. */
+static const sn_signing_key *newest_listed(const key_file *keys, const sn_key_list *signers)
+{
+    for (size_t i = keys->count; i-- > 0;)
+        if (sn_key_list_find(signers, keys->public_keys[i].signer.bytes) >= 0)
+            return &keys->signing_keys[i];
+    return NULL;
+}
+
+static bool is_listed(sn_key_source *self, const sn_key_list *signers)
+{
+    key_file *keys = begin_reading(self);
+    const bool found = newest_listed(keys, signers) != NULL;
+
+    pthread_rwlock_unlock(&keys->lock);
+    return found;
+}
+
 static sn_status unwrap(sn_key_source *self, sn_age_file_key *out, sn_bytes file, sn_error *error)
 {
     key_file *keys = begin_reading(self);
@@ -76,12 +94,13 @@ static sn_status unwrap(sn_key_source *self, sn_age_file_key *out, sn_bytes file
 }
 
 static sn_status sign(sn_key_source *self, sn_signature *out, sn_bytes manifest, const sn_digest *digest,
-                      sn_error *error)
+                      const sn_key_list *signers, sn_error *error)
 {
     key_file *keys = begin_reading(self);
+    const sn_signing_key *listed = newest_listed(keys, signers);
 
     (void)error;
-    sn_sealed_sign(out, manifest, digest, &keys->signing_keys[keys->count - 1]);
+    sn_sealed_sign(out, manifest, digest, listed ? listed : &keys->signing_keys[keys->count - 1]);
     pthread_rwlock_unlock(&keys->lock);
     return SN_OK;
 }
@@ -191,10 +210,10 @@ sn_status sn_key_file_open(sn_key_source **out, const sn_state_dir *dir, bool ma
     *out = NULL;
     if (!keys)
         return sn_fail_memory(error);
-    *keys =
-        (key_file){.source = {current, is_own_signer, is_own_recipient, rotate, unwrap, sign, close_source},
-                   .dir = dir,
-                   .lock = PTHREAD_RWLOCK_INITIALIZER};
+    *keys = (key_file){
+        .source = {current, is_own_signer, is_own_recipient, is_listed, rotate, unwrap, sign, close_source},
+        .dir = dir,
+        .lock = PTHREAD_RWLOCK_INITIALIZER};
     if (sodium_mlock(keys, sizeof *keys) != 0 && !may_swap) /* sodium_malloc tries too, but does not tell */
         status =
             sn_fail(error, SN_UNAVAILABLE, "weak_sandbox", NULL,

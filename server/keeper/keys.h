@@ -3,6 +3,7 @@
 #ifndef SN_KEEPER_KEYS_H
 #define SN_KEEPER_KEYS_H
 
+#include "proto/key_list.h"
 #include "proto/sealed.h"
 #include "server/keeper/state_dir.h"
 
@@ -18,12 +19,14 @@ struct sn_key_source {
     /* Whether it is the current signer, or was one before a rotation. */
     bool (*is_own_signer)(sn_key_source *self, const sn_signer *signer);
     bool (*is_own_recipient)(sn_key_source *self, const sn_age_recipient *recipient); /* likewise */
+    bool (*is_listed)(sn_key_source *self, const sn_key_list *signers);               /* likewise */
     /* Durably makes new keys the current ones. The old still unwrap. */
     sn_status (*rotate)(sn_key_source *self, sn_error *error);
     /* Gets the file key from the header at the start of an age file. */
     sn_status (*unwrap)(sn_key_source *self, sn_age_file_key *out, sn_bytes file, sn_error *error);
+    /* Signs as its newest signer in `signers`, or as the current one if that is NULL or has none. */
     sn_status (*sign)(sn_key_source *self, sn_signature *out, sn_bytes manifest, const sn_digest *digest,
-                      sn_error *error);
+                      const sn_key_list *signers, sn_error *error);
     void (*close)(sn_key_source *self);
 };
 

@@ -101,6 +101,8 @@ static sn_status collect_payload(sn_sink output, sn_worker *worker, sn_outgoing 
 static sn_status order_seal(sn_sink output, sn_file_kind kind, sn_worker *worker, const sn_message *offer,
                             sn_key_source *keys, sn_error *error)
 {
+    /* A site keeps its place when it rotates its keys, and has just one even if two of them are listed. */
+    const sn_key_list *signers = kind == SN_FILE_CONTRIBUTION ? worker->policy_keys.sites : NULL;
     sn_seal_order order;
     sn_digest digest;
     sn_buffer manifest = {0};
@@ -109,7 +111,8 @@ static sn_status order_seal(sn_sink output, sn_file_kind kind, sn_worker *worker
 
     if ((status = sn_message_note(&digest, sizeof digest, offer, error)) == SN_OK &&
         (status = write_manifest(&manifest, offer->body.fields, kind, worker, error)) == SN_OK &&
-        (status = keys->sign(keys, &order.signature, sn_buffer_bytes(&manifest), &digest, error)) == SN_OK &&
+        (status = keys->sign(keys, &order.signature, sn_buffer_bytes(&manifest), &digest, signers, error)) ==
+            SN_OK &&
         (status = write_age_header(output, &order.key, kind, worker, keys, error)) == SN_OK &&
         (status = sn_body_borrow(&body, SN_MANIFEST_TENSOR, SN_U8, 1, &manifest.size, manifest.data,
                                  error)) == SN_OK)

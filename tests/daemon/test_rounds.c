@@ -285,6 +285,25 @@ static void an_aggregator_may_rotate_its_keys_and_narrow_the_policy(void **state
     sn_buffer_free(&model);
 }
 
+/* The aggregator's daemon is the site, and is listed both before and after its first rotation. */
+static void a_site_that_rotates_its_keys_keeps_one_place(void **state)
+{
+    const test_daemon *daemon = *state;
+    char old[SN_SIGNER_TEXT_SIZE];
+
+    snprintf(old, sizeof old, "%s", reply_text(admin_get(daemon, "/v1/info"), "signer"));
+    const char *fresh = reply_text(call_as(daemon, daemon->token, 200, "POST", "/v1/rotate", ""), "signer");
+    const test_session hub =
+        federated_session(daemon, "", textf("\"sites\": [\"%s\", \"%s\"]", old, fresh), TINY_MODEL);
+    const test_session site = session_copy(daemon, &hub);
+
+    site_step(&site, 4, 1);
+    const sn_buffer before = site_contribution(&site);
+    call_as(daemon, daemon->token, 200, "POST", "/v1/rotate", "");
+    assert_int_equal(hub_take(&hub, site_contribution(&site)), 1);
+    hub_refuses(&hub, 409, "already_contributed", before);
+}
+
 static void a_round_of_format_4_still_ends(void **state)
 {
     json_t *facts = json_load_file(FIXTURE "facts.json", 0, NULL);
@@ -520,6 +539,7 @@ int main(void)
         cmocka_unit_test(what_cannot_be_stored_is_not_done),
         cmocka_unit_test(a_tally_goes_with_the_weights_that_it_began_from),
         WITH_OWN_HUB(an_aggregator_may_rotate_its_keys_and_narrow_the_policy),
+        WITH_OWN_HUB(a_site_that_rotates_its_keys_keeps_one_place),
         WITH_OWN_HUB(a_round_of_format_4_still_ends),
         WITH_OWN_HUB(memory_does_not_grow_with_the_sites),
         cmocka_unit_test(a_sum_past_the_memory_limit_is_refused),

@@ -37,16 +37,15 @@ static void name_target(sn_keeper_request *call, int64_t round, const char *site
 sn_status sn_make_contribution(sn_keeper_request *call, sn_error *error)
 {
     sn_key_source *keys = call->keeper->keys;
-    const sn_signer own = keys->current(keys).signer;
     sn_worker *worker;
     int64_t step;
     sn_status status = find_federated(&worker, call, error);
 
     if (status != SN_OK)
         return status;
-    if (sn_key_list_find(worker->policy_keys.sites, own.bytes) < 0)
+    if (!keys->is_listed(keys, worker->policy_keys.sites))
         return sn_fail(error, SN_FORBIDDEN, "not_a_site", NULL,
-                       "this daemon's present signer is not among the policy's federation.sites");
+                       "this daemon's signer is not among the policy's federation.sites");
     if ((status = sn_region_new_file(&call->file, error)) != SN_OK ||
         (status = sn_seal(sn_fd_sink(&call->file.fd), &step, SN_FILE_CONTRIBUTION, worker, keys, error)) !=
             SN_OK)
