@@ -5,32 +5,16 @@
 const char *const sn_ending_names[] = {"answered", "refused", "failed", "abandoned"};
 
 /* Errors' codes. The last stands for all the rest. A 503 that is not listed counts as a failure. */
-const char *const sn_reason_names[] = {"unauthorized",
-                                       "forbidden",
-                                       "forbidden_by_policy",
-                                       "expired",
-                                       "rows_exhausted",
-                                       "signer_not_accepted",
-                                       "budget_spent",
-                                       "needs_dp",
-                                       "no_such_route",
-                                       "wrong_method",
-                                       "no_such_session",
-                                       "body_too_large",
-                                       "too_large",
-                                       "too_many_rows",
-                                       "rate_limited",
-                                       "session_busy",
-                                       "session_quota",
-                                       "dataset_quota",
-                                       "too_many_tokens",
-                                       "too_many_connections",
-                                       "too_many_sessions",
-                                       "body_memory_full",
-                                       "accountant_busy",
-                                       "job_waiting",
-                                       "stopping",
-                                       "other"};
+const char *const sn_reason_names[] = {"unauthorized",      "forbidden",        "forbidden_by_policy",
+                                       "expired",           "rows_exhausted",   "signer_not_accepted",
+                                       "budget_spent",      "needs_dp",         "model_not_accepted",
+                                       "no_federation",     "not_a_site",       "not_the_aggregator",
+                                       "no_such_route",     "wrong_method",     "no_such_session",
+                                       "body_too_large",    "too_large",        "too_many_rows",
+                                       "rate_limited",      "session_busy",     "session_quota",
+                                       "dataset_quota",     "too_many_tokens",  "too_many_connections",
+                                       "too_many_sessions", "body_memory_full", "accountant_busy",
+                                       "job_waiting",       "stopping",         "other"};
 
 const int64_t sn_latency_bounds[] = {250,   500,    1000,   2500,   5000,    10000,   25000,
                                      50000, 100000, 250000, 500000, 1000000, 5000000, 30000000};

@@ -18,7 +18,7 @@ typedef enum {
 enum {
     SN_NO_ROUTE = SN_CMD_COUNT, /* stands for a command, for a request that matched none */
     SN_LATENCY_BOUNDS = 14,
-    SN_REASON_COUNT = 26,
+    SN_REASON_COUNT = 30,
 };
 
 typedef struct {

@@ -83,13 +83,15 @@ static void metrics_follow_what_happens(void **state)
     assert_int_equal(metric(daemon, "rows_total"), 5);
 }
 
-/* A daemon takes seconds of waiting to give some of these, so they go straight to the counters. */
-static void a_lack_of_room_is_a_refusal_under_its_own_name(void **state)
+/* Some of these take seconds of waiting, or several daemons, so they go straight to the counters. */
+static void limits_and_federations_refuse_under_their_own_names(void **state)
 {
     static const sn_request_record records[] = {
-        {.status = 429, .code = "session_quota"},     {.status = 429, .code = "dataset_quota"},
-        {.status = 503, .code = "too_many_sessions"}, {.status = 503, .code = "body_memory_full"},
-        {.status = 503, .code = "accountant_busy"},   {.status = 503, .code = "job_waiting"},
+        {.status = 429, .code = "session_quota"},      {.status = 429, .code = "dataset_quota"},
+        {.status = 503, .code = "too_many_sessions"},  {.status = 503, .code = "body_memory_full"},
+        {.status = 503, .code = "accountant_busy"},    {.status = 503, .code = "job_waiting"},
+        {.status = 403, .code = "model_not_accepted"}, {.status = 403, .code = "no_federation"},
+        {.status = 403, .code = "not_a_site"},         {.status = 403, .code = "not_the_aggregator"},
     };
     static sn_counters counters;
     const size_t count = sizeof records / sizeof *records, other = SN_REASON_COUNT - 1;
@@ -362,7 +364,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         DAEMON_TEST(metrics_follow_what_happens, "--live-sessions", "1"),
-        cmocka_unit_test(a_lack_of_room_is_a_refusal_under_its_own_name),
+        cmocka_unit_test(limits_and_federations_refuse_under_their_own_names),
         DAEMON_TEST(the_metrics_token_reads_nothing_else, NULL),
         DAEMON_TEST(no_counter_depends_on_weights_or_data, "--threads", "1"),
         DAEMON_TEST(each_request_has_a_line_with_no_secret, "--log-level", "debug"),
