@@ -1,13 +1,16 @@
 <abi-corpus version='2.1' soname='libsealnet.so.0'>
   <elf-function-symbols>
+    <elf-symbol name='sealnet_add_contribution' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_add_layer' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_audit' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_average' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_backward' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_call' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_checkpoint' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_client_free' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_client_new' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_client_set' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sealnet_contribution' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_dataset_append' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_dataset_close' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sealnet_dataset_create' version='SEALNET_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -585,6 +588,23 @@
     <function-decl name='sealnet_privacy' mangled-name='sealnet_privacy' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_privacy@@SEALNET_0'>
       <parameter type-id='a48563c3'/>
       <parameter type-id='80f4b756'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_contribution' mangled-name='sealnet_contribution' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_contribution@@SEALNET_0'>
+      <parameter type-id='c5d90f76'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_add_contribution' mangled-name='sealnet_add_contribution' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_add_contribution@@SEALNET_0'>
+      <parameter type-id='c5d90f76'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='e0855284'/>
+      <return type-id='b5595fbf'/>
+    </function-decl>
+    <function-decl name='sealnet_average' mangled-name='sealnet_average' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sealnet_average@@SEALNET_0'>
+      <parameter type-id='c5d90f76'/>
       <parameter type-id='e0855284'/>
       <return type-id='b5595fbf'/>
     </function-decl>
