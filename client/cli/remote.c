@@ -7,6 +7,7 @@
 #include "client/cli/interrupt.h"
 #include "client/cli/report.h"
 #include "client/cli/text_file.h"
+#include "proto/accepts.h"
 
 bool remote_ok(const remote *daemon, sealnet_status status, const char *what)
 {
@@ -46,10 +47,29 @@ bool remote_connect_to(remote *daemon, const arguments *args, const char *id)
            (!id || remote_ok(daemon, sealnet_session_attach(daemon->client, id, &daemon->session), id));
 }
 
+/* The daemon checks it too, but could not name the file. */
+static json_t *read_accepts(const char *path)
+{
+    json_t *json = read_json_file(path);
+    if (!json)
+        return NULL;
+    sn_accepts accepts;
+    sn_error error;
+    sn_status status = sn_accepts_from_json(&accepts, json, &error);
+    sn_accepts_clear(&accepts);
+    if (status == SN_OK)
+        return json;
+    note("%s: %s: %s", path, error.field, error.message);
+    if (json_object_get(json, "federation"))
+        note("that is a policy; 'sealnet federation accepts %s' writes what --accepts takes", path);
+    json_decref(json);
+    return NULL;
+}
+
 bool remote_set_conditions(remote *daemon, const arguments *args)
 {
     const char *path = args->text[OPT_ACCEPTS], *signer = args->text[OPT_SIGNER];
-    json_t *accepts = path ? read_json_file(path) : NULL;
+    json_t *accepts = path ? read_accepts(path) : NULL;
     if (path && !accepts)
         return false;
     daemon->conditions = json_pack("{so* so*}", "accepts", accepts, "signers",

@@ -26,7 +26,8 @@ static int setup(void **state)
         "  print sin(i) \",\" (mixed && i %% 2 ? \"-1,well\" : \"1,ill\") }'; }\n"
         "rows 160 1 >north.csv; rows 40 0 >south.csv; rows 20 0 >west.csv\n"
         "printf 'pulse,fever\\n0,1\\n0,-1\\n' >patients.csv\n"
-        "jq -n '{network: {input: [2], batch: 10, classes: [\"well\", \"ill\"], optimizer: {lr: 0.5}},\n"
+        "jq -n '{network: {input: [2], batch: 10, classes: [\"well\", \"ill\"], optimizer: {lr: 0.5},\n"
+        "  data: {columns: [\"pulse\", \"fever\"], label: \"outcome\"}},\n"
         "  layers: [{type: \"dense\", outputs: 2}, {type: \"softmax\"}]}' >net.json");
     save_example("federation-setup.sh");
     return 0;
@@ -147,6 +148,37 @@ static void a_run_that_could_not_contribute_is_refused_before_it_trains(void **s
     assert_sites_are_clean();
 }
 
+static void a_sites_columns_are_found_by_name_or_refused(void **state)
+{
+    (void)state;
+#define AT_SITES "sealnet federation contribute --accepts accepts.json --label outcome "
+    run("awk -F, -v OFS=, '{ print $3, $2, $1 }' north.csv >turned.csv\n"
+        "for site in north south west; do\n"
+        "  " AT_SITES "--state-dir $site --model round0.age --data turned.csv --out $site.age; done\n" AVERAGE
+        "--model round0.age north.age south.age west.age --out next.age\n"
+        "sealnet evaluate --model next.age --data north.csv --json | jq -e '.accuracy == 1'\n"
+        "jq 'del(.network.data)' net.json >unnamed.json\n"
+        "sealnet federation start --network unnamed.json --policy policy.json --out unnamed.age");
+#define UNNAMED "--state-dir north --model unnamed.age --out refused "
+    expect_refusal(AT_SITES UNNAMED "--data turned.csv", "{\"columns\":[\"fever\",\"pulse\"]}");
+    run("sealnet dataset create --state-dir north --data turned.csv --label outcome --classes well,ill >id");
+#define ON_DATASET "sealnet federation contribute --accepts accepts.json --dataset $(cat id) "
+    expect_refusal(ON_DATASET UNNAMED, "the dataset has its own columns");
+    expect_refusal(ON_DATASET "--state-dir north --model next.age --out refused", "cannot be rearranged");
+    assert_sites_are_clean();
+}
+
+static void a_wrong_file_of_terms_is_named(void **state)
+{
+    (void)state;
+    expect_refusal("sealnet federation accepts accepts.json --out refused",
+                   "accepts.json: policy.aggregator");
+    expect_refusal("sealnet sessions load round0.age --accepts policy.json", "that is a policy");
+    expect_refusal("jq '.sites[1] += \" \"' accepts.json >pasted.json\n"
+                   "sealnet sessions load round0.age --accepts pasted.json",
+                   "pasted.json: accepts.sites[1]");
+}
+
 static void a_bad_file_leaves_the_round_open(void **state)
 {
     (void)state;
@@ -226,6 +258,8 @@ int main(void)
         cmocka_unit_test_setup(the_policy_lists_each_member_and_keeps_its_options, new_round),
         cmocka_unit_test_setup(a_site_trains_only_what_it_accepts, new_round),
         cmocka_unit_test_setup(a_run_that_could_not_contribute_is_refused_before_it_trains, new_round),
+        cmocka_unit_test_setup(a_sites_columns_are_found_by_name_or_refused, new_round),
+        cmocka_unit_test_setup(a_wrong_file_of_terms_is_named, new_round),
         cmocka_unit_test_setup(a_bad_file_leaves_the_round_open, new_round),
         cmocka_unit_test_setup(a_session_collects_contributions_over_several_runs, new_round),
         cmocka_unit_test_setup(work_that_cannot_be_written_stays_on_the_daemon, new_round),

@@ -4,10 +4,12 @@ import json
 import shutil
 import tomllib
 
+import numpy as np
 import pytest
 import sealnet
 import tomli_w
 from app.server import SPEC
+from deploy.__main__ import parse_arguments
 from deploy.layout import Layout
 from deploy.local import Federation
 from flwr.app import ArrayRecord, ConfigRecord, Context, RecordDict
@@ -165,6 +167,38 @@ def test_a_site_trains_on_no_model_that_it_does_not_accept(federation, sites):
     assert len(jobs(sites[0])) == before
 
 
+@pytest.mark.parametrize(
+    ("about", "named", "field"),
+    [
+        ({"classes": ["well", "ill"]}, {"classes": ["ill", "well"]}, "classes"),
+        ({"classes": ["ill", "well"]}, {}, "classes"),
+        ({"data": {"columns": ["b", "a"]}}, {"data": {"columns": ["a", "b"]}}, "data.columns"),
+        ({"data": {"columns": ["a", "b"]}}, {}, "data.columns"),
+        ({"data": {"target_scaling": {"mean": [3], "std": [2]}}}, {}, "data.target_scaling"),
+    ],
+)
+def test_a_site_trains_only_rows_that_mean_what_the_model_says(federation, sites, about, named, field):
+    policy = json.loads((federation.layout.server / "policy.json").read_bytes())
+    layers = [{"type": "dense", "outputs": 2}, {"type": "softmax"}]
+
+    def model(fields):
+        with federation.aggregator().create(
+            {"input": [2], "batch": 2} | fields, layers, policy=policy
+        ) as hub:
+            return hub.save_model()
+
+    with Site(sites[0]).client as client:
+        dataset = client.create_dataset(about=about)
+        dataset.append(np.eye(2, dtype=np.float32), [0, 0])
+        edit(sites[0], dataset=dataset.close().id)
+        before = len(client.sessions())
+        with pytest.raises(sealnet.NotConfigured, match=f"the dataset has {field} ") as refusal:
+            Site(sites[0]).contribute(model(named), {})
+        assert refusal.value.code == "dataset_mismatch"
+        assert not dataset.jobs() and len(client.sessions()) == before
+        assert Site(sites[0]).contribute(model(about), {})[1] == 2
+
+
 def test_the_server_chooses_only_what_a_site_leaves_open(hub, sites):
     edit(sites[0], job={"steps": 3})
     meddling = {"dataset": "other", "url": "http://127.0.0.1:1", "clip": 1, "noise": 0, "accepts": ""}
@@ -213,3 +247,16 @@ def test_a_session_without_a_federation_is_refused(federation):
     with federation.aggregator().create(**SPEC) as session:
         with pytest.raises(sealnet.NotConfigured, match="no federation"):
             SealedFedAvg(session)
+
+
+def test_an_owners_key_is_checked_before_anything_is_set_up(federation, tmp_path, monkeypatch, capsys):
+    def owner(text):
+        monkeypatch.setattr("sys.argv", ["deploy", "up", str(tmp_path), "--owner", text])
+        return parse_arguments()[1].owner
+
+    keys = federation.aggregator().info()
+    assert owner(f" {keys['recipient'].upper()}\n") == keys["recipient"]
+    for wrong in ("", keys["recipient"][:-1], keys["signer"]):
+        with pytest.raises(SystemExit):
+            owner(wrong)
+        assert "sealnet whoami" in capsys.readouterr().err

@@ -41,15 +41,15 @@ static bool write_terms(const arguments *args, json_t *terms, const sn_policy *p
     return true;
 }
 
-/* Clear `keys` in any case. */
-static bool parse_policy(sn_policy *out, sn_policy_keys *keys, const json_t *json)
+/* `place` names the policy in an error. Clear `keys` in any case. */
+static bool parse_policy(sn_policy *out, sn_policy_keys *keys, const json_t *json, const char *place)
 {
     sn_error error;
     if (sn_policy_from_json(out, keys, json, &error) != SN_OK)
-        return fail("%s: %s", error.field, error.message);
+        return fail("%s: %s: %s", place, error.field, error.message);
     if (!sn_federation_exists(&out->federation))
-        return fail("the policy has no federation; 'sealnet federation policy' makes one that has");
-    return out->train || fail("the policy forbids training, so no site could contribute");
+        return fail("%s has no federation; 'sealnet federation policy' makes a policy that has", place);
+    return out->train || fail("%s forbids training, so no site could contribute", place);
 }
 
 /* ---- The policy ---- */
@@ -149,7 +149,7 @@ static bool make_policy(const arguments *args)
     bool ok = new_policy_check_options(args) && output_check(out, args->operands, args->operand_count) &&
               new_policy_choose(&json, &key, args, NULL) &&
               output_check(out, inputs, sizeof inputs / sizeof *inputs) && add_members(&json, args) &&
-              parse_policy(&policy, &keys, json) &&
+              parse_policy(&policy, &keys, json, "the new policy") &&
               write_terms(args, sn_policy_to_json(&policy, &keys), &policy, &keys);
     sn_policy_keys_clear(&keys);
     json_decref(json);
@@ -174,7 +174,7 @@ static bool make_accepts(const arguments *args)
     sn_policy policy;
     sn_policy_keys keys = {0};
     bool ok = output_check(args->text[OPT_OUT], args->operands, 1) &&
-              (json = read_json_file(args->operand)) && parse_policy(&policy, &keys, json) &&
+              (json = read_json_file(args->operand)) && parse_policy(&policy, &keys, json, args->operand) &&
               write_terms(args, narrowest_accepts(&policy, &keys), &policy, &keys);
     sn_policy_keys_clear(&keys);
     json_decref(json);

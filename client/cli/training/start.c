@@ -54,7 +54,7 @@ static bool explain_refusal(const training *run)
 {
     const char *reason = sealnet_error_message(run->model.parts[PART_SEALED].client);
     json_t *classes = run->data.answers->classes;
-    char *names = classes && strstr(reason, "classes") ? dump_json(classes) : NULL;
+    char *names = classes && strstr(reason, "classes") ? dump_json(json_incref(classes)) : NULL;
     if (names)
         note("the classes come from %s: %s", run->data.answers->path, names);
     free(names);
@@ -152,6 +152,25 @@ static bool check_shared_classes(const training *run)
            fail("%s names its classes, but %s does not, so the sites could number them differently; list "
                 "them in the network's `classes`",
                 run->data.answers->path, run->source);
+}
+
+/* The same holds for the order of their columns, and for the scale of their targets. */
+static bool check_shared_record(const training *run)
+{
+    static const char *const keys[] = {"columns", "targets", "target_scaling"};
+    for (size_t i = 0; run->contributes && i < sizeof keys / sizeof *keys; i++) {
+        const table *rows = i == 0 ? &run->data.inputs : run->data.answers;
+        const json_t *own = json_object_get(rows->record, keys[i]);
+        if (!own || json_array_size(own) == 1 || json_object_get(chain_record(&run->model), keys[i]))
+            continue;
+        char *text = dump_json(json_pack("{s{sO}}", "data", keys[i], own));
+        note("%s has its own %s, but %s has none, so the sites could read their rows differently", rows->path,
+             keys[i], run->source);
+        note("start again from a `network` that has what all agree on, as in %.500s", text ? text : "?");
+        free(text);
+        return false;
+    }
+    return true;
 }
 
 /* Only a trial shows whether the token may save, and it must come before any row is spent. */
@@ -274,6 +293,6 @@ bool training_start(training *run)
     run->out = given[OPT_OUT] ? given[OPT_OUT] : given[OPT_RESUME];
     owner_key_locate(&run->key, given[OPT_OWNER]);
     return check_options(run->args) && chain_connect(&run->model, run->args) && check_outputs(run) &&
-           open_model_and_data(run) && check_shared_classes(run) &&
+           open_model_and_data(run) && check_shared_classes(run) && check_shared_record(run) &&
            chain_bind(&run->model, &run->data, DATA_TO_TRAIN) && check_regression(run) && check_outputs(run);
 }

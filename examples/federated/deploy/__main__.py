@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from pathlib import Path
 
 import sealnet
@@ -16,6 +17,14 @@ down: stop it, and keep its files. compose: only provision the running daemons o
 COMPOSE_DAEMON_PORT, COMPOSE_SUPERLINK_PORT = 7878, 8000
 
 
+def recipient(text: str) -> str:
+    """A folder keeps its options, so one that was set up with a wrong key could never run."""
+    key = text.strip().lower()
+    if not re.fullmatch("age1[a-z0-9]{58}", key):
+        raise argparse.ArgumentTypeError("give the recipient, age1..., that 'sealnet whoami' prints")
+    return key
+
+
 def parse_arguments() -> tuple[str, Layout]:
     parser = argparse.ArgumentParser(prog="deploy", description=__doc__, argument_default=argparse.SUPPRESS)
     parser.add_argument("action", choices=["up", "down", "compose"], help=ACTIONS)
@@ -25,7 +34,7 @@ def parse_arguments() -> tuple[str, Layout]:
     parser.add_argument("--split", choices=fashion.SPLITS)
     parser.add_argument("--rows", type=int, help="use only this many rows")
     parser.add_argument("--epsilon", type=float, help="give each site's dataset this privacy budget")
-    parser.add_argument("--owner", help="an age recipient that can open the model")
+    parser.add_argument("--owner", type=recipient, help="an age recipient that can open the model")
     parser.add_argument("--tls", action="store_true", help="and a key for each SuperNode, as on real hosts")
     choices = vars(parser.parse_args())
     action = choices.pop("action")
