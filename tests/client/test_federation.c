@@ -177,6 +177,12 @@ static void a_wrong_file_of_terms_is_named(void **state)
     expect_refusal("jq '.sites[1] += \" \"' accepts.json >pasted.json\n"
                    "sealnet sessions load round0.age --accepts pasted.json",
                    "pasted.json: accepts.sites[1]");
+    expect_refusal("jq '.federation.sites[1] += \" \"' policy.json >pasted.json\n"
+                   "sealnet federation start --network net.json --policy pasted.json --out refused",
+                   "pasted.json: policy.federation.sites[1]");
+    expect_refusal("jq '.signer |= ascii_upcase' north.json >upper.json\n"
+                   "sealnet federation policy" MEMBERS "upper.json --out refused",
+                   "north.json and upper.json name the same daemon");
 }
 
 static void a_bad_file_leaves_the_round_open(void **state)

@@ -2,6 +2,7 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/files.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/owner/new_policy.h"
 #include "client/cli/remote.h"
 #include "client/cli/report.h"
 #include "proto/command.h"
@@ -11,8 +12,11 @@ static bool set_policy(network_file *file, const char *spec)
     json_t *policy = read_spec(spec, "policy", "profile");
     if (!policy || (json_object_set_new(file->body, "policy", policy) != 0 && !fail_memory()))
         return false;
-    return json_is_object(json_object_get(policy, "federation")) ||
-           fail("the policy has no federation; 'sealnet federation policy' makes one that has");
+    sn_policy parsed;
+    sn_policy_keys keys = {0};
+    bool ok = new_policy_parse_federated(&parsed, &keys, policy, spec);
+    sn_policy_keys_clear(&keys);
+    return ok;
 }
 
 static bool start(const arguments *args)

@@ -41,17 +41,6 @@ static bool write_terms(const arguments *args, json_t *terms, const sn_policy *p
     return true;
 }
 
-/* `place` names the policy in an error. Clear `keys` in any case. */
-static bool parse_policy(sn_policy *out, sn_policy_keys *keys, const json_t *json, const char *place)
-{
-    sn_error error;
-    if (sn_policy_from_json(out, keys, json, &error) != SN_OK)
-        return fail("%s: %s: %s", place, error.field, error.message);
-    if (!sn_federation_exists(&out->federation))
-        return fail("%s has no federation; 'sealnet federation policy' makes a policy that has", place);
-    return out->train || fail("%s forbids training, so no site could contribute", place);
-}
-
 /* ---- The policy ---- */
 
 /* A daemon's public keys, from a file of what `sealnet info --json` printed there. */
@@ -62,17 +51,19 @@ typedef struct {
 static bool read_member(member *out, const char *path)
 {
     json_t *info = read_json_file(path);
-    const char *recipient_text = "", *signer_text = "";
     sn_age_recipient recipient;
     sn_signer signer;
+    sn_error error;
     if (!info)
         return false;
-    json_unpack(info, "{ss ss}", "recipient", &recipient_text, "signer", &signer_text);
-    bool ok = sn_age_recipient_parse(&recipient, recipient_text) && sn_signer_parse(&signer, signer_text);
+    sn_status status =
+        sn_key_from_json(recipient.bytes, SN_KEY_RECIPIENT, json_object_get(info, "recipient"), &error);
+    if (status == SN_OK)
+        status = sn_key_from_json(signer.bytes, SN_KEY_SIGNER, json_object_get(info, "signer"), &error);
     json_decref(info);
-    if (!ok)
-        return fail("%s must hold a daemon's recipient and signer, as 'sealnet info --json' prints them",
-                    path);
+    if (status != SN_OK)
+        return fail("%s must hold a daemon's recipient and signer, as 'sealnet info --json' prints them: %s",
+                    path, error.message);
     sn_age_recipient_format(out->recipient, &recipient);
     sn_signer_format(out->signer, &signer);
     return true;
@@ -149,7 +140,7 @@ static bool make_policy(const arguments *args)
     bool ok = new_policy_check_options(args) && output_check(out, args->operands, args->operand_count) &&
               new_policy_choose(&json, &key, args, NULL) &&
               output_check(out, inputs, sizeof inputs / sizeof *inputs) && add_members(&json, args) &&
-              parse_policy(&policy, &keys, json, "the new policy") &&
+              new_policy_parse_federated(&policy, &keys, json, "the new policy") &&
               write_terms(args, sn_policy_to_json(&policy, &keys), &policy, &keys);
     sn_policy_keys_clear(&keys);
     json_decref(json);
@@ -174,7 +165,8 @@ static bool make_accepts(const arguments *args)
     sn_policy policy;
     sn_policy_keys keys = {0};
     bool ok = output_check(args->text[OPT_OUT], args->operands, 1) &&
-              (json = read_json_file(args->operand)) && parse_policy(&policy, &keys, json, args->operand) &&
+              (json = read_json_file(args->operand)) &&
+              new_policy_parse_federated(&policy, &keys, json, args->operand) &&
               write_terms(args, narrowest_accepts(&policy, &keys), &policy, &keys);
     sn_policy_keys_clear(&keys);
     json_decref(json);

@@ -24,3 +24,13 @@ bool new_policy_choose(json_t **out, owner_key *key, const arguments *args, json
     json_decref(policy);
     return ok;
 }
+
+bool new_policy_parse_federated(sn_policy *out, sn_policy_keys *keys, const json_t *json, const char *place)
+{
+    sn_error error;
+    if (sn_policy_from_json(out, keys, json, &error) != SN_OK)
+        return fail("%s: %s: %s", place, error.field, error.message);
+    if (!sn_federation_exists(&out->federation))
+        return fail("%s has no federation; 'sealnet federation policy' makes a policy that has", place);
+    return out->train || fail("%s forbids training, so no site could contribute", place);
+}
