@@ -1,6 +1,6 @@
 """Takes a pretrained ResNet-18 behind the seal, fine-tunes it on Fashion-MNIST, and takes it out again.
 
-It needs sealnet[torch], huggingface_hub, the `sealnet` command and a daemon: see docs/python.md.
+It needs ./client/python[torch], huggingface_hub, the `sealnet` command and a daemon: see docs/python.md.
 """
 
 import argparse
