@@ -10,7 +10,7 @@ import re
 from html import escape
 from pathlib import Path
 
-from bench.measure import OUTPUT, ROOT, ROUNDS, TURN_SECONDS, Figure
+from bench.measure import OUTPUT, ROOT, ROUNDS, Figure
 
 DOCS = ROOT / "docs"
 PAGES = ("performance.md", "federation.md")
@@ -47,7 +47,7 @@ def conditions() -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return (
         f"Measured on {datetime.datetime.now(datetime.UTC).date()} on {len(os.sched_getaffinity(0))} cores of "
-        f"{model[1] if model else platform.machine()}, with {ROUNDS} turns of {TURN_SECONDS} s each."
+        f"{model[1] if model else platform.machine()}, keeping the best of {ROUNDS}."
     )
 
 
