@@ -241,6 +241,17 @@ static void multiply_plane(const nn_part *part, workspace *w, size_t plane, cons
         nn_multiply_by_panels(part->kernels, &p);
 }
 
+/* Rounds a part's share of U, or of U', to bf16. */
+static void round_planes(const nn_part *part, float *u, bool backward)
+{
+    const geometry g = geometry_of(part->step);
+    const size_t height = backward ? g.outputs : g.inputs, width = backward ? g.inputs : g.outputs;
+    const nn_range planes = nn_part_share(part, PLANES);
+
+    for (size_t plane = planes.first; plane < planes.end; plane++)
+        nn_round_panels(part->step, u + plane * g.u_stride, height, width);
+}
+
 /* ---- Forward ---- */
 
 static float *forward_filters(const nn_step *step)
@@ -265,11 +276,7 @@ static void expand_filters(const nn_part *part)
 
 static void round_filters(const nn_part *part)
 {
-    const geometry g = geometry_of(part->step);
-    const nn_range planes = nn_part_share(part, PLANES);
-
-    for (size_t plane = planes.first; plane < planes.end; plane++)
-        nn_round_panels(part->step, forward_filters(part->step) + plane * g.u_stride, g.inputs, g.outputs);
+    round_planes(part, forward_filters(part->step), false);
 }
 
 static void forward_lines(const nn_part *part)
@@ -399,12 +406,7 @@ static void expand_transposed_filters(const nn_part *part)
 
 static void round_transposed_filters(const nn_part *part)
 {
-    const geometry g = geometry_of(part->step);
-    const nn_range planes = nn_part_share(part, PLANES);
-    float *u = part->step->backward_scratch;
-
-    for (size_t plane = planes.first; plane < planes.end; plane++)
-        nn_round_panels(part->step, u + plane * g.u_stride, g.outputs, g.inputs);
+    round_planes(part, part->step->backward_scratch, true);
 }
 
 static void winograd_backward(const nn_step *step, nn_pass *pass)

@@ -148,7 +148,6 @@ size_t chain_subdivisions(const chain *model)
     return count > 1 && count <= INT32_MAX ? (size_t)count : 1;
 }
 
-/* The output is that of the last layer that is not a cost. */
 size_t chain_layers_before_cost(const chain *model, int part)
 {
     const json_t *layers = chain_field(model, part, "layers");
@@ -157,6 +156,7 @@ size_t chain_layers_before_cost(const chain *model, int part)
     return type && strcmp(type, "cost") == 0 ? count - 1 : count;
 }
 
+/* The output is that of the last layer that is not a cost. */
 static row_shape output_shape(const chain *model)
 {
     size_t count = chain_layers_before_cost(model, model->last);

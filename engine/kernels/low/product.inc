@@ -101,8 +101,8 @@ INLINE void OWN(rows)(const nn_product *p, int vectors)
 
     for (; last == LANES && i + TILE_ROWS <= p->m; i += TILE_ROWS)
         OWN(tile)(p, i, TILE_ROWS, vectors, LANES);
-    for (; vectors == 1 && i + TILE_ROWS <= p->m;
-         i += TILE_ROWS) /* half as many sums would wait on each other */
+    /* With one vector, half as many sums would wait on each other. */
+    for (; vectors == 1 && i + TILE_ROWS <= p->m; i += TILE_ROWS)
         OWN(tile)(p, i, TILE_ROWS, 1, last);
     for (; i + TILE_ROWS / 2 <= p->m; i += TILE_ROWS / 2)
         OWN(tile)(p, i, TILE_ROWS / 2, vectors, last);

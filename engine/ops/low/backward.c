@@ -110,7 +110,7 @@ static void transpose_share(const nn_part *part)
 typedef struct {
     nn_patches patches;
     float *dy; /* one group's, in words */
-    size_t *dy_rows, *counting;
+    size_t *counting;
 } input_workspace;
 
 static input_workspace carve_input_workspace(const nn_step *view, const sizes *s, nn_carver *carver)
@@ -118,7 +118,6 @@ static input_workspace carve_input_workspace(const nn_step *view, const sizes *s
     input_workspace w = {.patches = nn_carve_patches(view, nn_output_grid(view), carver)};
 
     w.dy = nn_carve_floats(carver, nn_times(most_pixels(&w.patches), s->words));
-    w.dy_rows = nn_carve(carver, most_pixels(&w.patches), sizeof *w.dy_rows);
     w.counting = nn_carve(carver, s->words, sizeof *w.counting);
     return w;
 }
@@ -130,7 +129,7 @@ static void add_input_grad(const nn_part *part, const sizes *s, input_workspace 
     nn_product p = {.m = w->patches.count,
                     .k = s->words,
                     .a = w->dy,
-                    .a_rows = w->dy_rows,
+                    .a_stride = s->words,
                     .a_columns = w->counting,
                     .c_rows = w->patches.offsets,
                     .accumulate = step->adds_to_dx[0] || !nn_patches_are_pixels(&w->patches)};
@@ -158,7 +157,6 @@ static void input_grad_share(const nn_part *part)
     nn_carver carver = nn_part_scratch(part->pass, part->index);
     input_workspace w = carve_input_workspace(part->step, &s, &carver);
 
-    nn_offsets(w.dy_rows, most_pixels(&w.patches), s.words);
     nn_offsets(w.counting, s.words, 1);
     while (nn_next_chunk(&w.patches, share))
         add_input_grad(part, &s, &w);

@@ -28,8 +28,8 @@ typedef struct {
 typedef struct {
     nn_patches patches;
     nn_planes in, out;
-    size_t piece_words;                  /* from one piece's tiles to the next one's, in a plane */
-    size_t *tile_offsets, *word_offsets; /* the latter for each plane */
+    size_t piece_words;   /* from one piece's tiles to the next one's, in a plane */
+    size_t *word_offsets; /* for each plane */
     int32_t *sums;
 } workspace;
 
@@ -108,7 +108,6 @@ static workspace carve_workspace(const nn_step *view, const layout *l, nn_carver
     w.in = carve_planes(carver, l->pieces * tiles, l->words);
     w.piece_words = tiles * l->words;
     w.out = carve_planes(carver, tiles, l->outputs);
-    w.tile_offsets = nn_carve(carver, tiles, sizeof *w.tile_offsets);
     w.word_offsets = nn_carve(carver, PLANES * l->depth, sizeof *w.word_offsets);
     w.sums = nn_carve(carver, nn_times(4 * tiles, l->outputs), sizeof *w.sums);
     return w;
@@ -197,8 +196,6 @@ static void winograd_prepare(nn_step *step, const nn_pass *pass)
 
 static void find_offsets(const layout *l, const workspace *w)
 {
-    for (size_t i = 0; i < w->patches.grid.most_lines * w->patches.grid.columns; i++)
-        w->tile_offsets[i] = i * l->words;
     for (size_t plane = 0; plane < PLANES; plane++) {
         size_t *offset = w->word_offsets + plane * l->depth;
         for (size_t piece = 0; piece < l->pieces; piece++)
@@ -221,7 +218,7 @@ static void transform_chunk(const nn_step *step, const layout *l, const workspac
 
 static void multiply_planes(const layout *l, const workspace *w)
 {
-    nn_product p = {.m = w->patches.count, .a_rows = w->tile_offsets, .c_stride = l->outputs};
+    nn_product p = {.m = w->patches.count, .a_stride = l->words, .c_stride = l->outputs};
 
     for (size_t plane = 0; plane < PLANES; plane++) {
         p.k = rows_of(l, plane, l->pieces);
