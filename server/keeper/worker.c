@@ -130,16 +130,23 @@ sn_status sn_worker_detach(sn_worker *worker, sn_error *error)
     return sn_call(&worker->process.channel, &(sn_outgoing){.kind = SN_MSG_DETACH}, NULL, error);
 }
 
-sn_status sn_worker_check_job(sn_worker *worker, uint64_t *batch, const sn_job_order *order, sn_error *error)
+sn_status sn_worker_ask(sn_worker *worker, void *answer, size_t size, const sn_outgoing *request,
+                        sn_error *error)
 {
     sn_message reply;
-    sn_status status =
-        sn_call(&worker->process.channel, &(sn_outgoing){.kind = SN_MSG_JOB_CHECK, .note = SN_NOTE(*order)},
-                &reply, error);
+    sn_status status = sn_call(&worker->process.channel, request, &reply, error);
 
     if (status == SN_OK)
-        status = sn_message_note(batch, sizeof *batch, &reply, error);
+        status = sn_message_note(answer, size, &reply, error);
     sn_message_clear(&reply);
+    return status;
+}
+
+sn_status sn_worker_check_job(sn_worker *worker, uint64_t *batch, const sn_job_order *order, sn_error *error)
+{
+    const sn_outgoing request = {.kind = SN_MSG_JOB_CHECK, .note = SN_NOTE(*order)};
+    const sn_status status = sn_worker_ask(worker, batch, sizeof *batch, &request, error);
+
     worker->touched = sn_now_ms();
     return status;
 }

@@ -21,18 +21,16 @@ typedef struct {
     sn_child process;
     sn_session_terms terms;
     sn_policy_keys policy_keys;
-    sn_digest
-        file_policy; /* of the policy as its file had it, before the session narrowed it; else of its own */
+    sn_digest file_policy;         /* of its file's policy before the session narrowed it, or of its own */
     char lineage[SN_LINEAGE_SIZE]; /* a secret that a model shares with its copies */
     bool lost_recipients;          /* that its file listed, and its session does not */
     bool lost_federation;          /* since its file and its session do not give the same one */
     sn_statement privacy;
-    sn_statement
-        tally_privacy;       /* of the contributions taken this round: it joins the other with their mean */
-    sn_lease *lease;         /* under max_rows */
-    sn_region pulse;         /* an sn_pulse */
-    int64_t touched;         /* when the keeper last had a use for it */
-    uint64_t stored_changes; /* the pulse's count that the checkpoint holds */
+    sn_statement tally_privacy; /* of this round's contributions, until they are averaged */
+    sn_lease *lease;            /* under max_rows */
+    sn_region pulse;            /* an sn_pulse */
+    int64_t touched;            /* when the keeper last had a use for it */
+    uint64_t stored_changes;    /* the pulse's count that the checkpoint holds */
     int64_t stored_step;
 } sn_worker;
 
@@ -52,6 +50,9 @@ SN_MUST_USE sn_status sn_worker_begin(sn_worker *worker, json_t *accepts, const 
 SN_MUST_USE sn_status sn_worker_attach(sn_worker *worker, sn_channel *front, sn_grant grant, sn_error *error);
 /* Cuts the front off, once the calls that it has sent are answered. */
 SN_MUST_USE sn_status sn_worker_detach(sn_worker *worker, sn_error *error);
+/* Sends a request whose reply is a note of `size` bytes. */
+SN_MUST_USE sn_status sn_worker_ask(sn_worker *worker, void *answer, size_t size, const sn_outgoing *request,
+                                    sn_error *error);
 /* Asks whether it could run a job, and gives its network's batch. */
 SN_MUST_USE sn_status sn_worker_check_job(sn_worker *worker, uint64_t *batch, const sn_job_order *order,
                                           sn_error *error);

@@ -85,18 +85,6 @@ static sn_status commit(sn_keeper_request *call, sn_status status, sn_error *err
     return status;
 }
 
-static sn_status ask_tally(sn_tally_summary *out, sn_worker *worker, const sn_outgoing *request,
-                           sn_error *error)
-{
-    sn_message reply;
-    sn_status status = sn_call(&worker->process.channel, request, &reply, error);
-
-    if (status == SN_OK)
-        status = sn_message_note(out, sizeof *out, &reply, error);
-    sn_message_clear(&reply);
-    return status;
-}
-
 /* A contribution that has been opened. */
 typedef struct {
     sn_contribution content;
@@ -169,7 +157,7 @@ static sn_status take(sn_tally_summary *tally, sn_keeper_request *call, sn_worke
     sn_status status;
 
     if ((status = isolate(call, worker, error)) != SN_OK ||
-        (status = ask_tally(tally, worker, &request, error)) != SN_OK)
+        (status = sn_worker_ask(worker, tally, sizeof *tally, &request, error)) != SN_OK)
         return status;
     if (tally->sites == 1) /* any earlier tally has made way */
         sn_statement_clear(&worker->tally_privacy);
@@ -214,13 +202,14 @@ static sn_status order_average(sn_worker *worker, sn_error *error)
  * before the mean exists, and after a crash between the two, only the same tally can be averaged again. */
 sn_status sn_average_round(sn_keeper_request *call, sn_error *error)
 {
+    const sn_outgoing check = {.kind = SN_MSG_TALLY_CHECK};
     sn_tally_summary tally;
     sn_worker *worker;
     sn_status status;
 
     if ((status = find_aggregator(&worker, call, error)) != SN_OK ||
         (status = isolate(call, worker, error)) != SN_OK ||
-        (status = ask_tally(&tally, worker, &(sn_outgoing){.kind = SN_MSG_TALLY_CHECK}, error)) != SN_OK)
+        (status = sn_worker_ask(worker, &tally, sizeof tally, &check, error)) != SN_OK)
         return status;
 
     const int64_t round = round_under_way(worker);
