@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from deploy import runs
 from deploy.layout import Layout
 from deploy.local import Federation
-from deploy.processes import stop
 
 SITES = 4
 RUN_SECONDS = 3600
@@ -20,9 +20,5 @@ def running_federation(split: str, python: str = sys.executable) -> Iterator[Fed
     with tempfile.TemporaryDirectory(prefix="sealnet-flower-") as folder:
         federation = Federation.create(Layout(Path(folder), SITES, SITES, split))
         federation.flower_programs = Path(python).parent
-        try:
-            federation.up()
+        with runs.running(federation):
             yield federation
-        finally:
-            stop([federation.process("run")])
-            federation.down()

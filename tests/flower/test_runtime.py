@@ -24,12 +24,8 @@ def federation(tmp_path_factory):
     layout = Layout(tmp_path_factory.mktemp("runtime"), SITES, min_sites=2, rows=SITES * ROWS_EACH)
     federation = Federation.create(layout)
     with traffic.recording(federation.ports[SUPERLINK]) as (federation.superlink_address, federation.streams):
-        try:
-            federation.up()
+        with runs.running(federation):
             yield federation
-        finally:
-            stop([federation.process("run")])
-            federation.down()
 
 
 def session_of(log):

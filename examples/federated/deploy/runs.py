@@ -1,15 +1,28 @@
 """`flwr run` on a local federation, for the tests and the benchmarks."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import tomli_w
 
 from deploy.layout import CONNECTION
 from deploy.local import Federation
-from deploy.processes import Process, wait_until
+from deploy.processes import Process, stop, wait_until
 
 EXAMPLE = Path(__file__).resolve().parent.parent
+
+
+@contextmanager
+def running(federation: Federation) -> Iterator[None]:
+    """Brings it up, and afterwards ends it with any run that is left."""
+    try:
+        federation.up()
+        yield
+    finally:
+        stop([federation.process("run")])
+        federation.down()
 
 
 def installed_app(federation: Federation, server_app: str, client_app: str) -> Path:
