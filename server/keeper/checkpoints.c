@@ -8,6 +8,8 @@
 
 #define PREFIX SN_FOLDER_CHECKPOINTS "/"
 #define SUFFIX ".age"
+#define MEAN_SUFFIX ".mean-" /* and its tally's mark: a whole checkpoint that waits for its round's record   \
+                              */
 
 sn_checkpoint_name sn_checkpoint_name_of(const char *session)
 {
@@ -22,7 +24,24 @@ typedef struct {
     sn_store *store;
 } sweep;
 
-static sn_status remove_if_stale(void *context, const char *name, sn_error *error)
+static sn_status settle_mean(const sweep *s, const char *name, const char *session, const char *tally,
+                             sn_error *error)
+{
+    sn_session_record record;
+    bool is_recorded = false;
+    sn_status status = sn_store_find_session(s->store, &record, session, NULL, error);
+
+    if (status == SN_OK)
+        status = sn_store_has_tally(s->store, &is_recorded, tally, error);
+    if (status != SN_OK && status != SN_NOT_FOUND)
+        return status;
+    if (is_recorded)
+        return sn_state_dir_rename(s->dir, name, sn_checkpoint_name_of(session).text, error);
+    unlinkat(s->dir->fd, name, 0);
+    return SN_OK;
+}
+
+static sn_status tidy(void *context, const char *name, sn_error *error)
 {
     const sweep *s = context;
     const char *id = name + strlen(PREFIX), *suffix = id + strcspn(id, ".");
@@ -30,6 +49,8 @@ static sn_status remove_if_stale(void *context, const char *name, sn_error *erro
     sn_session_record record;
 
     snprintf(session, sizeof session, "%.*s", (int)(suffix - id), id);
+    if (strncmp(suffix, MEAN_SUFFIX, strlen(MEAN_SUFFIX)) == 0)
+        return settle_mean(s, name, session, suffix + strlen(MEAN_SUFFIX), error);
     sn_status status = SN_OK;
     if (strcmp(suffix, SUFFIX) == 0)
         status = sn_store_find_session(s->store, &record, session, NULL, error);
@@ -45,10 +66,12 @@ sn_status sn_checkpoints_prepare(const sn_checkpoints *checkpoints, sn_store *st
 
     if (status != SN_OK)
         return status;
-    return sn_state_dir_each(dir, SN_FOLDER_CHECKPOINTS, remove_if_stale, &(sweep){dir, store}, error);
+    return sn_state_dir_each(dir, SN_FOLDER_CHECKPOINTS, tidy, &(sweep){dir, store}, error);
 }
 
-sn_status sn_checkpoint_write(const sn_checkpoints *checkpoints, sn_worker *worker, sn_error *error)
+/* A session has one name for its drafts, whatever each becomes. */
+static sn_status write_to(const char *target, const sn_checkpoints *checkpoints, sn_worker *worker,
+                          sn_error *error)
 {
     const sn_checkpoint_name name = sn_checkpoint_name_of(worker->terms.id);
     const uint64_t changes =
@@ -57,6 +80,7 @@ sn_status sn_checkpoint_write(const sn_checkpoints *checkpoints, sn_worker *work
     sn_draft draft;
     sn_status status = sn_draft_begin(&draft, checkpoints->dir, name.text, error);
 
+    draft.name = target;
     if (status == SN_OK)
         status = sn_seal(sn_draft_sink(&draft), &step, SN_FILE_CHECKPOINT, worker, checkpoints->keys, error);
     const bool was_sealed = status == SN_OK;
@@ -69,6 +93,34 @@ sn_status sn_checkpoint_write(const sn_checkpoints *checkpoints, sn_worker *work
     worker->stored_changes = changes;
     worker->stored_step = step;
     return SN_OK;
+}
+
+sn_status sn_checkpoint_write(const sn_checkpoints *checkpoints, sn_worker *worker, sn_error *error)
+{
+    return write_to(sn_checkpoint_name_of(worker->terms.id).text, checkpoints, worker, error);
+}
+
+/* The record decides. Before it the mean is in a file that no session opens, and after it a crash loses
+ * nothing, since the next start makes the same move. */
+sn_status sn_checkpoint_write_mean(const sn_checkpoints *checkpoints, sn_store *store, sn_worker *worker,
+                                   const sn_round *round, sn_error *error)
+{
+    const sn_checkpoint_name name = sn_checkpoint_name_of(worker->terms.id);
+    char waiting[sizeof PREFIX MEAN_SUFFIX + SN_MAX_ID + sizeof round->tally];
+    sn_round last;
+    sn_error cause;
+    sn_status status;
+
+    snprintf(waiting, sizeof waiting, PREFIX "%s" MEAN_SUFFIX "%s", worker->terms.id, round->tally);
+    if ((status = write_to(waiting, checkpoints, worker, error)) == SN_OK &&
+        (status = sn_store_claim_round(store, &last, worker->lineage, round, error)) == SN_OK &&
+        (status = sn_state_dir_rename(checkpoints->dir, waiting, name.text, error)) != SN_OK &&
+        sn_store_release_round(store, &last, worker->lineage, round, &cause) != SN_OK)
+        sn_log_error("only session %s can now average its round, so do not delete or reload it: %s",
+                     worker->terms.id, cause.message);
+    if (status != SN_OK)
+        unlinkat(checkpoints->dir->fd, waiting, 0);
+    return status;
 }
 
 static sn_status fail_damaged(const char *session, sn_error *error)

@@ -234,6 +234,11 @@ bool sn_state_dir_sync_folder_of(const sn_state_dir *dir, const char *name)
     return synced;
 }
 
+sn_status sn_state_dir_rename(const sn_state_dir *dir, const char *from, const char *to, sn_error *error)
+{
+    return renameat(dir->fd, from, dir->fd, to) == 0 ? SN_OK : fail_on(dir, "write", to, error);
+}
+
 sn_status sn_draft_end(sn_draft *draft, sn_status status, sn_error *error)
 {
     const sn_state_dir *dir = draft->dir;

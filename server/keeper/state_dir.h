@@ -58,6 +58,10 @@ SN_MUST_USE sn_status sn_draft_begin(sn_draft *out, const sn_state_dir *dir, con
 sn_sink sn_draft_sink(sn_draft *draft);
 SN_MUST_USE sn_status sn_draft_end(sn_draft *draft, sn_status status, sn_error *error);
 
+/* Replaces `to`, or changes nothing. The folder is not synced, so a crash may undo it. */
+SN_MUST_USE sn_status sn_state_dir_rename(const sn_state_dir *dir, const char *from, const char *to,
+                                          sn_error *error);
+
 /* Gives `sink` all that can be read from `fd`, and refuses more than `limit` bytes. */
 SN_MUST_USE sn_status sn_pour(sn_sink sink, int fd, uint64_t limit, sn_error *error);
 

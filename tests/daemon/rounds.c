@@ -246,6 +246,16 @@ opened_file open_model(const test_session *session)
     return open_with(&session_expect(session, 200, "GET", "/model", "")->body, &federation.owner, "model");
 }
 
+opened_file open_checkpoint(const test_session *session)
+{
+    const sn_age_identity identity = daemon_identity(session->daemon);
+    sn_buffer sealed = file_read(checkpoint_path(session));
+    const opened_file file = open_with(&sealed, &identity, "checkpoint");
+
+    sn_buffer_free(&sealed);
+    return file;
+}
+
 opened_file open_contribution(const sn_buffer *contribution)
 {
     const sn_age_identity identity = daemon_identity(federation.hub);

@@ -71,6 +71,7 @@ typedef struct {
 } opened_file;
 
 opened_file open_model(const test_session *session);
+opened_file open_checkpoint(const test_session *session);
 /* With the hub daemon's own key. */
 opened_file open_contribution(const sn_buffer *contribution);
 /* The same for what site_round gives. */

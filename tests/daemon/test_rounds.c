@@ -243,6 +243,81 @@ static void what_cannot_be_stored_is_not_done(void **state)
     opened_free(&opened);
 }
 
+/* Where the mean of the session's tally waits for the round's record. */
+static const char *waiting_path(char out[PATH_MAX], const test_session *hub)
+{
+    opened_file stored = open_checkpoint(hub);
+
+    snprintf(out, PATH_MAX, "%s/checkpoints/%s.mean-%s", hub->daemon->state_dir, session_id(hub),
+             member_text(json_object_get(stored.content.manifest, "tally"), "mark"));
+    opened_free(&stored);
+    return out;
+}
+
+/* A folder stands in the way of each of the mean's three names in turn, the last after the record. */
+static void a_mean_that_cannot_be_stored_leaves_its_round_open(void **state)
+{
+    test_session hub = federated_session(federation.hub, "", "\"min_sites\": 1", MIXED_MODEL);
+    char paths[3][PATH_MAX];
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        const test_session other = session_copy(federation.hub, &hub),
+                           late = session_copy(federation.hub, &hub);
+        hub_take(&hub, site_round(0, &hub, 4));
+        hub_take(&late, site_round(0, &hub, 5));
+        snprintf(paths[0], PATH_MAX, "%s.new", checkpoint_path(&hub));
+        waiting_path(paths[1], &hub);
+        snprintf(paths[2], PATH_MAX, "%s", checkpoint_path(&hub));
+
+        unlink(paths[i]);
+        assert_int_equal(mkdir(paths[i], 0700), 0);
+        session_expect(&hub, 503, "POST", "/average", "");
+        assert_int_equal(rmdir(paths[i]), 0);
+        assert_int_equal(access(paths[1], F_OK), -1);
+        session_expect(&hub, 200, "DELETE", "", "");
+
+        hub = other;
+        hub_take(&hub, site_round(1, &hub, 4));
+        assert_int_equal(hub_average(&hub), i + 1);
+        expect_refusal(&late, 409, "round_averaged", "POST", "/average");
+    }
+}
+
+/* Leaves the daemon stopped, with the files of a crash while the mean was waiting. */
+static void put_mean_back(const test_session *hub, const char *waiting, const sn_buffer *before)
+{
+    test_daemon_stop(federation.hub);
+    assert_int_equal(rename(checkpoint_path(hub), waiting), 0);
+    file_write(checkpoint_path(hub), sn_buffer_bytes(before));
+}
+
+static void after_a_crash_the_mean_stands_only_if_its_round_is_recorded(void **state)
+{
+    const test_session hub = federated_session(*state, "", "\"min_sites\": 1", MIXED_MODEL);
+    char waiting[PATH_MAX];
+
+    hub_take(&hub, site_round(0, &hub, 4));
+    waiting_path(waiting, &hub);
+    sn_buffer before = file_read(checkpoint_path(&hub));
+    const point start = point_at(&hub);
+    hub_average(&hub);
+    const point mean = point_at(&hub);
+
+    put_mean_back(&hub, waiting, &before);
+    test_daemon_restart(*state);
+    expect_round(&hub, 1, 0, 0);
+    expect_point(&hub, &mean);
+
+    put_mean_back(&hub, waiting, &before);
+    store_edit(*state, "UPDATE rounds SET tally = 'of another session'");
+    test_daemon_restart(*state);
+    assert_int_equal(access(waiting, F_OK), -1);
+    expect_point(&hub, &start);
+    expect_refusal(&hub, 409, "round_averaged", "POST", "/average");
+    sn_buffer_free(&before);
+}
+
 static void a_tally_goes_with_the_weights_that_it_began_from(void **state)
 {
     const test_session hub = federated_session(federation.hub, OPEN, "\"min_sites\": 1", MIXED_MODEL);
@@ -537,6 +612,8 @@ int main(void)
         cmocka_unit_test(random_rounds_agree_with_double_precision),
         cmocka_unit_test(a_round_survives_crashes_of_aggregator_and_site),
         cmocka_unit_test(what_cannot_be_stored_is_not_done),
+        cmocka_unit_test(a_mean_that_cannot_be_stored_leaves_its_round_open),
+        WITH_OWN_HUB(after_a_crash_the_mean_stands_only_if_its_round_is_recorded),
         cmocka_unit_test(a_tally_goes_with_the_weights_that_it_began_from),
         WITH_OWN_HUB(an_aggregator_may_rotate_its_keys_and_narrow_the_policy),
         WITH_OWN_HUB(a_site_that_rotates_its_keys_keeps_one_place),

@@ -67,7 +67,7 @@ static sn_status find_aggregator(sn_worker **out, sn_keeper_request *call, sn_er
     return status;
 }
 
-/* From here to `commit`, no caller reaches the worker, and its checkpoint holds all that it does. */
+/* From here to `keep_or_undo`, no caller reaches the worker, and its checkpoint holds all that it does. */
 static sn_status isolate(sn_keeper_request *call, sn_worker *worker, sn_error *error)
 {
     const sn_status status = sn_worker_detach(worker, error);
@@ -75,11 +75,9 @@ static sn_status isolate(sn_keeper_request *call, sn_worker *worker, sn_error *e
     return status == SN_OK ? sn_seat_store(call->seat, error) : status;
 }
 
-/* Stores what a change has made of the worker, or else goes back to its checkpoint. */
-static sn_status commit(sn_keeper_request *call, sn_status status, sn_error *error)
+/* After a change that could not be stored, the session goes back to its checkpoint. */
+static sn_status keep_or_undo(sn_keeper_request *call, sn_status status)
 {
-    if (status == SN_OK)
-        status = sn_seat_settle(call->seat, error);
     if (status != SN_OK)
         sn_seat_replace_worker(call->seat, NULL);
     return status;
@@ -128,7 +126,7 @@ static sn_status check_belongs(const sn_contribution *contribution, const sn_wor
                                sn_error *error)
 {
     const int64_t round = round_under_way(worker);
-    int64_t last;
+    sn_round last;
 
     if (sodium_memcmp(contribution->lineage, worker->lineage, SN_LINEAGE_SIZE) != 0)
         return sn_fail(error, SN_CONFLICT, "wrong_model", NULL,
@@ -142,7 +140,7 @@ static sn_status check_belongs(const sn_contribution *contribution, const sn_wor
                        "the contribution began from a model under another policy than the session's");
 
     const sn_status status = sn_store_last_round(store, &last, worker->lineage, error);
-    if (status == SN_OK && last >= round)
+    if (status == SN_OK && last.number >= round)
         return sn_fail(error, SN_CONFLICT, "round_averaged", NULL,
                        "this daemon has averaged the model's round %" PRId64 "; go on from the latest mean",
                        round);
@@ -161,7 +159,9 @@ static sn_status take(sn_tally_summary *tally, sn_keeper_request *call, sn_worke
         return status;
     if (tally->sites == 1) /* any earlier tally has made way */
         sn_statement_clear(&worker->tally_privacy);
-    return commit(call, sn_statement_merge(&worker->tally_privacy, &given->content.privacy, error), error);
+    if ((status = sn_statement_merge(&worker->tally_privacy, &given->content.privacy, error)) == SN_OK)
+        status = sn_seat_settle(call->seat, error);
+    return keep_or_undo(call, status);
 }
 
 sn_status sn_add_contribution(sn_keeper_request *call, sn_error *error)
@@ -199,7 +199,21 @@ static sn_status order_average(sn_worker *worker, sn_error *error)
 }
 
 /* Two means of one round would give away the difference between their sites. So the store has the round
- * before the mean exists, and after a crash between the two, only the same tally can be averaged again. */
+ * before any caller can reach the mean. It is asked first too, to spare a late session its worker. */
+static sn_status make_mean(sn_keeper_request *call, sn_worker *worker, const sn_digest *mark, sn_error *error)
+{
+    sn_store *store = call->keeper->store;
+    sn_round round = {.number = round_under_way(worker)}, last;
+    sn_status status;
+
+    sodium_bin2hex(round.tally, sizeof round.tally, mark->bytes, sizeof mark->bytes);
+    if ((status = sn_store_check_round(store, &last, worker->lineage, &round, error)) != SN_OK)
+        return status;
+    if ((status = order_average(worker, error)) == SN_OK)
+        status = sn_checkpoint_write_mean(&call->keeper->sessions.checkpoints, store, worker, &round, error);
+    return keep_or_undo(call, status);
+}
+
 sn_status sn_average_round(sn_keeper_request *call, sn_error *error)
 {
     const sn_outgoing check = {.kind = SN_MSG_TALLY_CHECK};
@@ -209,14 +223,11 @@ sn_status sn_average_round(sn_keeper_request *call, sn_error *error)
 
     if ((status = find_aggregator(&worker, call, error)) != SN_OK ||
         (status = isolate(call, worker, error)) != SN_OK ||
-        (status = sn_worker_ask(worker, &tally, sizeof tally, &check, error)) != SN_OK)
+        (status = sn_worker_ask(worker, &tally, sizeof tally, &check, error)) != SN_OK ||
+        (status = make_mean(call, worker, &tally.mark, error)) != SN_OK)
         return status;
 
-    const int64_t round = round_under_way(worker);
-    if ((status = sn_store_claim_round(call->keeper->store, worker->lineage, round, &tally.mark, error)) !=
-            SN_OK ||
-        (status = commit(call, order_average(worker, error), error)) != SN_OK)
-        return status;
+    const int64_t round = worker->terms.round;
     name_target(call, round, NULL);
     return sn_reply_with(call, json_pack("{sI si}", "round", (json_int_t)round, "sites", tally.sites), error);
 }

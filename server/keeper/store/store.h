@@ -119,13 +119,26 @@ SN_MUST_USE sn_status sn_store_get_rows(sn_store *store, uint64_t *rows, const c
                                         sn_error *error);
 SN_MUST_USE sn_status sn_store_set_rows(sn_store *store, const char *account, uint64_t rows, sn_error *error);
 
-/* The last federated round that this daemon averaged, or 0. */
-SN_MUST_USE sn_status sn_store_last_round(sn_store *store, int64_t *round, const char *lineage,
+/* A federated round that this daemon has averaged. All zeros is none. */
+typedef struct {
+    int64_t number;
+    char tally[2 * sizeof(sn_digest) + 1]; /* its mark, in hexadecimal */
+} sn_round;
+
+SN_MUST_USE sn_status sn_store_last_round(sn_store *store, sn_round *out, const char *lineage,
                                           sn_error *error);
-/* Makes `round` the last. Fails with 409 unless it is a later one, or the same with the same tally, which
- * gives the same mean again. */
-SN_MUST_USE sn_status sn_store_claim_round(sn_store *store, const char *lineage, int64_t round,
-                                           const sn_digest *tally, sn_error *error);
+/* Gives the last too, and fails with 409 unless `round` is a later one, or the same with the same tally,
+ * which gives the same mean again. */
+SN_MUST_USE sn_status sn_store_check_round(sn_store *store, sn_round *last, const char *lineage,
+                                           const sn_round *round, sn_error *error);
+/* Checks that too, and puts `round` in the place of `last`. */
+SN_MUST_USE sn_status sn_store_claim_round(sn_store *store, sn_round *last, const char *lineage,
+                                           const sn_round *round, sn_error *error);
+/* Puts `last` back, unless a later round has been claimed since. Only for a mean that nobody has seen. */
+SN_MUST_USE sn_status sn_store_release_round(sn_store *store, const sn_round *last, const char *lineage,
+                                             const sn_round *round, sn_error *error);
+/* Whether the last round of any lineage was averaged from that tally. */
+SN_MUST_USE sn_status sn_store_has_tally(sn_store *store, bool *out, const char *tally, sn_error *error);
 
 /* ---- The audit log ---- */
 
