@@ -183,6 +183,11 @@ bool sn_command_takes_tensor(sn_command command, const char *name)
     return commands[command].body == SN_BODY_TENSORS;
 }
 
+bool sn_command_answers_head(sn_command command)
+{
+    return commands[command].roles & SN_ROLE_STRANGER && strcmp(commands[command].method, "GET") == 0;
+}
+
 bool sn_command_has_session(sn_command command)
 {
     return strstr(commands[command].path, PLACEHOLDER) != NULL;
@@ -237,12 +242,13 @@ sn_status sn_command_route(sn_route *out, const char *method, const char *path, 
     for (sn_command command = 0; command < SN_CMD_COUNT; command++) {
         if (!matches(commands[command].path, path, out))
             continue;
-        if (strcmp(commands[command].method, method) == 0) {
+        const bool answers_head = sn_command_answers_head(command);
+        if (strcmp(commands[command].method, method) == 0 || (answers_head && strcmp(method, "HEAD") == 0)) {
             out->command = command;
             return SN_OK;
         }
-        allowed += snprintf(out->allow + allowed, sizeof out->allow - allowed, "%s%s", allowed ? ", " : "",
-                            commands[command].method);
+        allowed += snprintf(out->allow + allowed, sizeof out->allow - allowed, "%s%s%s", allowed ? ", " : "",
+                            commands[command].method, answers_head ? ", HEAD" : "");
     }
     out->id[0] = out->item[0] = '\0';
     if (allowed)

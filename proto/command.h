@@ -133,6 +133,9 @@ const sn_command_info *sn_command_describe(sn_command command);
 unsigned sn_command_success(sn_command command);
 /* Whether a request's field of this name is a tensor. */
 bool sn_command_takes_tensor(sn_command command, const char *name);
+/* Whether HEAD runs it too. Only the probes do: any other GET may wake a worker, seal a model or be audited.
+ */
+bool sn_command_answers_head(sn_command command);
 /* Whether the path names a session. */
 bool sn_command_has_session(sn_command command);
 /* Refuses a role that the command does not admit, with 401 or 403. */

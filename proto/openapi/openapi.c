@@ -291,6 +291,23 @@ static json_t *copy_source(builder *b, const char *name)
     return json_deep_copy(like ? json_object_get(b->operations, like) : source);
 }
 
+/* The same as `get`, with no body in any reply. */
+static void add_head(builder *b, const sn_command_info *info, const json_t *get)
+{
+    json_t *head = json_deep_copy(get), *responses = json_object_get(head, "responses"), *response;
+    const char *status;
+
+    set(b, head, "operationId", json_sprintf("%s_head", info->name));
+    json_object_foreach(responses, status, response)
+    {
+        if (json_object_del(response, "$ref") == 0)
+            b->failed |=
+                json_object_update(response, json_object_get(components(b, "responses"), status)) != 0;
+        json_object_del(response, "content");
+    }
+    set(b, child(b, child(b, b->document, "paths"), info->path), "head", head);
+}
+
 static void add_operation(builder *b, sn_command command)
 {
     const sn_command_info *info = sn_command_describe(command);
@@ -305,6 +322,8 @@ static void add_operation(builder *b, sn_command command)
     /* What is left of the source is plain OpenAPI. */
     b->failed |= json_object_update_recursive(operation, source) != 0;
     json_decref(source);
+    if (sn_command_answers_head(command))
+        add_head(b, info, operation);
 }
 
 sn_status sn_openapi_document(json_t **out, sn_error *error)

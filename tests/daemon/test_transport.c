@@ -30,6 +30,42 @@ static const char *filled(const char *path, const char *value)
     return end ? textf("%.*s%s%s", (int)strcspn(path, "{"), path, value, end + 1) : path;
 }
 
+/* The request that follows on the connection shows that the reply to HEAD had no body. */
+static const char *ask_head(int fd, const char *path, const char *token)
+{
+    static char head[2048];
+
+    memset(head, 0, sizeof head);
+    http_write_head(fd, &(http_request){.method = "HEAD", .path = path, .token = token});
+    for (size_t size = 0; !strstr(head, "\r\n\r\n"); size++)
+        assert_true(size < sizeof head - 1 && read(fd, head + size, 1) == 1);
+    http_write_head(fd, &(http_request){.method = "GET", .path = "/healthz"});
+    assert_int_equal(http_read(fd)->status, 200);
+    return head;
+}
+
+static void only_probes_answer_head(void **state)
+{
+    const test_daemon *daemon = *state;
+    const test_session session = session_classifier(daemon, 2, 3, 4);
+    const char *probes[] = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"};
+    int fd = http_connect(daemon);
+
+    for (size_t i = 0; i < COUNT_OF(probes); i++) {
+        const size_t size =
+            http_expect(daemon, 200, (http_request){.method = "GET", .path = probes[i]})->body.size;
+        const char *head = ask_head(fd, probes[i], NULL);
+        assert_non_null(strstr(head, "HTTP/1.1 200 "));
+        assert_non_null(strstr(head, textf("Content-Length: %zu\r\n", size)));
+        assert_non_null(
+            strstr(http_expect(daemon, 405, (http_request){.method = "POST", .path = probes[i]})->head,
+                   "Allow: GET, HEAD\r\n"));
+    }
+    assert_non_null(
+        strstr(ask_head(fd, textf("%s/model", session.path), daemon->token), "Allow: GET, PUT\r\n"));
+    close(fd);
+}
+
 /* Walks the table of commands, so that a new route is covered by being there. */
 static void every_route_checks_its_caller(void **state)
 {
@@ -239,6 +275,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(unknown_routes_and_methods),
+        cmocka_unit_test(only_probes_answer_head),
         cmocka_unit_test(every_route_checks_its_caller),
         cmocka_unit_test(deletion_ends_a_cached_token_and_a_call_under_way),
         cmocka_unit_test(bodies_past_the_limit),

@@ -66,7 +66,7 @@ static json_t *operation_of(const sn_command_info *info)
 static void the_operations_are_those_of_the_table(void **state)
 {
     json_t *paths = AT(document, "paths");
-    size_t count = 0;
+    size_t count = 0, heads = 0;
 
     (void)state;
     for (sn_command command = 0; command < SN_CMD_COUNT; command++) {
@@ -81,12 +81,16 @@ static void the_operations_are_those_of_the_table(void **state)
         assert_int_equal(!json_object_get(AT(operation, "responses"), "401"), is_public);
         assert_int_equal(lists(roles, "predict"), !is_public && (info->roles & SN_ROLE_PREDICT));
         assert_int_equal(lists(roles, "key"), !is_public && (info->roles & SN_ROLE_KEY));
+        if (sn_command_answers_head(command)) {
+            heads++;
+            assert_null(json_object_get(AT(paths, info->path, "head", "responses", "200"), "content"));
+        }
     }
     for (void *at = json_object_iter(paths); at; at = json_object_iter_next(paths, at)) {
         const json_t *item = json_object_iter_value(at);
         count += json_object_size(item) - (json_object_get(item, "parameters") != NULL);
     }
-    assert_int_equal(count, SN_CMD_COUNT);
+    assert_int_equal(count, SN_CMD_COUNT + heads);
     assert_string_equal(json_string_value(AT(document, "info", "version")), SN_VERSION);
 }
 

@@ -26,7 +26,10 @@ def run(stage, strict_document, conform):
             conform(body, operation["requestBody"]["content"][JSON]["schema"])
         reply = stage.call(name, ids, **options)
         assert reply.ok, f"{name}: {reply.text}"
-        forms = resolve(strict_document, operation["responses"][str(reply.status_code)])["content"]
+        response = resolve(strict_document, operation["responses"][str(reply.status_code)])
+        if place["method"] == "HEAD":
+            return reply
+        forms = response["content"]
         assert reply.headers["Content-Type"] in forms, name
         if reply.headers["Content-Type"] == JSON:
             conform(reply.json(), forms[JSON]["schema"])
