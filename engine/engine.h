@@ -22,6 +22,7 @@ enum {
     NN_MAX_NAME = 96, /* bytes in a tensor's name, with its terminator */
     NN_MAX_SPAN_NAME = NN_MAX_NAME + 12,
 };
+#define NN_MOST_STEPS INT64_C(1000000000000000) /* in any field of a schedule */
 
 /* ---- Errors ---- */
 

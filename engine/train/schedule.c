@@ -4,7 +4,6 @@
 
 #include "engine/core/util.h"
 
-#define MOST_STEPS 1e15
 #define MOST_FACTOR 1e6
 
 static nn_status check_milestones(const nn_schedule *s, nn_error *error)
@@ -13,7 +12,7 @@ static nn_status check_milestones(const nn_schedule *s, nn_error *error)
         return nn_fail(error, NN_INVALID, "steps", "steps must list from 1 to %d steps",
                        NN_MAX_SCHEDULE_STEPS);
     for (size_t i = 0; i < s->count; i++) {
-        if (nn_check_range((double)s->milestones[i], 0, MOST_STEPS, "steps", error) ||
+        if (nn_check_range((double)s->milestones[i], 0, NN_MOST_STEPS, "steps", error) ||
             nn_check_range(s->scales[i], 0, MOST_FACTOR, "scales", error))
             return NN_INVALID;
         if (i > 0 && s->milestones[i] <= s->milestones[i - 1])
@@ -28,15 +27,15 @@ nn_status nn_schedule_check(const nn_schedule *schedule, nn_error *error)
 
     if ((unsigned)type >= NN_SCHEDULE_COUNT)
         return nn_fail(error, NN_INVALID, "type", "no such schedule");
-    if (nn_check_range((double)schedule->burn_in, 0, MOST_STEPS, "burn_in", error) ||
-        nn_check_range((double)schedule->step, type == NN_SCHEDULE_SIGMOID ? 0 : 1, MOST_STEPS, "step",
+    if (nn_check_range((double)schedule->burn_in, 0, NN_MOST_STEPS, "burn_in", error) ||
+        nn_check_range((double)schedule->step, type == NN_SCHEDULE_SIGMOID ? 0 : 1, NN_MOST_STEPS, "step",
                        error) ||
         nn_check_range(schedule->power, 0, MOST_FACTOR, "power", error) ||
         nn_check_range(schedule->scale, 0, MOST_FACTOR, "scale", error) ||
         nn_check_range(schedule->gamma, 0, MOST_FACTOR, "gamma", error))
         return NN_INVALID;
     if (type == NN_SCHEDULE_POLY || type == NN_SCHEDULE_COSINE)
-        return nn_check_range((double)schedule->steps, 1, MOST_STEPS, "steps", error);
+        return nn_check_range((double)schedule->steps, 1, NN_MOST_STEPS, "steps", error);
     return type == NN_SCHEDULE_STEPS ? check_milestones(schedule, error) : NN_OK;
 }
 

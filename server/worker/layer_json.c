@@ -1,6 +1,5 @@
 #include "server/worker/layer_json.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,29 +8,14 @@
 /* ---- Kinds of value that only layers have ---- */
 
 /* A number, or [height, width]. */
-static sn_status read_axes(int *pair, const json_t *object, const sn_member *member, int least,
-                           sn_error *error)
+static sn_status read_axes(void *place, const json_t *object, const sn_member *member, sn_error *error)
 {
     const json_t *value = json_object_get(object, member->name);
 
-    if (json_array_size(value) == 2)
-        return sn_record_read_ints(pair, value, 2, least, member->name, error);
-    if (!json_is_number(value))
+    if (json_array_size(value) != 2 && !json_is_number(value))
         return sn_fail(error, SN_INVALID, "wrong_type", member->name,
                        "%s must be a number or [height, width]", member->name);
-    sn_status status = sn_field_int(pair, object, member->name, least, INT_MAX, error);
-    pair[1] = pair[0];
-    return status;
-}
-
-static sn_status read_pair(void *place, const json_t *object, const sn_member *member, sn_error *error)
-{
-    return read_axes(place, object, member, 1, error);
-}
-
-static sn_status read_margin(void *place, const json_t *object, const sn_member *member, sn_error *error)
-{
-    return read_axes(place, object, member, 0, error);
+    return sn_record_read_ints(place, value, 2, member, error);
 }
 
 static json_t *write_axes(const void *place, const sn_member *member)
@@ -52,19 +36,13 @@ static json_t *write_pair(const void *place, const sn_member *member)
 static sn_status read_padding(void *place, const json_t *object, const sn_member *member, sn_error *error)
 {
     const json_t *value = json_object_get(object, member->name);
-    size_t count = json_array_size(value);
+    const size_t count = json_is_number(value) ? 4 : json_array_size(value);
     int given[4] = {0}, *sides = place;
-    sn_status status;
 
-    if (count == 2 || count == 4) {
-        status = sn_record_read_ints(given, value, count, 0, member->name, error);
-    } else if (json_is_number(value)) {
-        status = sn_field_int(given, object, member->name, 0, INT_MAX, error);
-        count = 1;
-    } else {
+    if (count != 2 && count != 4)
         return sn_fail(error, SN_INVALID, "wrong_type", member->name,
                        "%s must be a number, [height, width] or [top, bottom, left, right]", member->name);
-    }
+    const sn_status status = sn_record_read_ints(given, value, count, member, error);
     for (size_t i = 0; i < 4; i++)
         sides[i] = given[i * count / 4];
     return status;
@@ -113,11 +91,6 @@ static json_t *write_batchnorm(const void *place, const sn_member *member)
     return layer->has_batchnorm ? sn_record_write(&layer->batchnorm, batchnorm_members, NULL) : json_false();
 }
 
-static sn_status read_index(void *place, const json_t *object, const sn_member *member, sn_error *error)
-{
-    return sn_field_int(place, object, member->name, -NN_MAX_LAYERS, NN_MAX_LAYERS, error);
-}
-
 /* A list of indices. Its place is the whole layer. */
 static sn_status read_sources(void *place, const json_t *object, const sn_member *member, sn_error *error)
 {
@@ -128,8 +101,7 @@ static sn_status read_sources(void *place, const json_t *object, const sn_member
     if (status != SN_OK)
         return status;
     layer->source_count = (int)json_array_size(list);
-    return sn_record_read_ints(layer->sources, list, json_array_size(list), -NN_MAX_LAYERS, member->name,
-                               error);
+    return sn_record_read_ints(layer->sources, list, json_array_size(list), member, error);
 }
 
 static json_t *write_sources(const void *place, const sn_member *member)
@@ -178,11 +150,10 @@ static json_t *write_list(const void *place, const sn_member *member)
     return json;
 }
 
-static const sn_member_kind kind_index = {read_index, sn_record_write_int};
 static const sn_member_kind kind_sources = {read_sources, write_sources};
-static const sn_member_kind kind_margin = {read_margin, write_axes};
+static const sn_member_kind kind_margin = {read_axes, write_axes};
 static const sn_member_kind kind_list = {read_list, write_list};
-static const sn_member_kind kind_pair = {read_pair, write_pair};
+static const sn_member_kind kind_pair = {read_axes, write_pair};
 static const sn_member_kind kind_padding = {read_padding, write_padding};
 static const sn_member_kind kind_batchnorm = {read_batchnorm, write_batchnorm};
 
@@ -190,18 +161,21 @@ static const sn_member_kind kind_batchnorm = {read_batchnorm, write_batchnorm};
 
 /* clang-format off */
 #define AT(member) .offset = offsetof(nn_layer, member)
-#define OUTPUTS(name) {name, &sn_kind_positive, AT(outputs), .required = true}
-#define SIZE(needed) {"size", &kind_pair, AT(window.size), .required = (needed)}
-#define PADDING {"padding", &kind_padding, AT(window.padding)}
-#define WINDOW(needs_size) SIZE(needs_size), {"stride", &kind_pair, AT(window.stride)}, PADDING
-#define DILATION {"dilation", &kind_pair, AT(window.dilation)}
-#define GROUPS {"groups", &sn_kind_positive, AT(groups)}
+#define IN_ROW .least = 1, .most = SN_MOST_ROW_VALUES
+#define IN_WINDOW(from) .least = (from), .most = SN_MOST_WINDOW
+#define IN_LIST .least = -NN_MAX_LAYERS, .most = NN_MAX_LAYERS
+#define OUTPUTS(name) {name, &sn_kind_int, AT(outputs), .required = true, IN_ROW, .is_size = true}
+#define SIZE(needed) {"size", &kind_pair, AT(window.size), .required = (needed), IN_WINDOW(1)}
+#define PADDING {"padding", &kind_padding, AT(window.padding), IN_WINDOW(0)}
+#define WINDOW(needs_size) SIZE(needs_size), {"stride", &kind_pair, AT(window.stride), IN_WINDOW(1)}, PADDING
+#define DILATION {"dilation", &kind_pair, AT(window.dilation), IN_WINDOW(1)}
+#define GROUPS {"groups", &sn_kind_int, AT(groups), IN_ROW}
 #define FLAG(member) {#member, &sn_kind_bool, AT(member)}
 #define OPTION(member) {#member, &sn_kind_option, AT(member)}
 #define BATCHNORM {"batchnorm", &kind_batchnorm, .offset = 0}
 #define NORM(member) {#member, &sn_kind_double, AT(batchnorm.member)}
 #define ACTIVATION {"activation", &sn_kind_enum, AT(activation), .choices = nn_activation_names}
-#define FROM {"from", &kind_index, AT(from), .required = true}
+#define FROM {"from", &sn_kind_int, AT(from), .required = true, IN_LIST}
 #define LIST(member, needed) {#member, &kind_list, AT(member), .required = (needed)}
 #define LOSS {"loss", &sn_kind_enum, AT(loss), .required = true, .choices = nn_loss_names}
 #define NUMBER(member) {#member, &sn_kind_double, AT(member)}
@@ -222,10 +196,11 @@ static const sn_member *const layer_members[NN_LAYER_COUNT] = {
     [NN_LAYER_ADD] = FIELDS(FROM, FLAG(partial), ACTIVATION),
     [NN_LAYER_RESIDUAL] = FIELDS(LIST(layers, true), LIST(shortcut, false), ACTIVATION),
     [NN_LAYER_SEPARABLE] = FIELDS(OUTPUTS("filters"), WINDOW(true), BATCHNORM, ACTIVATION),
-    [NN_LAYER_DECONV] = FIELDS(CONV, {"output_padding", &kind_margin, AT(output_padding)}),
-    [NN_LAYER_GROUPNORM] = FIELDS({"groups", &sn_kind_positive, AT(groups), .required = true}, NORM(eps),
+    [NN_LAYER_DECONV] = FIELDS(CONV, {"output_padding", &kind_margin, AT(output_padding),
+                                      .most = SN_MOST_WINDOW - 1}),
+    [NN_LAYER_GROUPNORM] = FIELDS({"groups", &sn_kind_int, AT(groups), .required = true, IN_ROW}, NORM(eps),
                                   ACTIVATION),
-    [NN_LAYER_CONCAT] = FIELDS({"from", &kind_sources, .required = true}),
+    [NN_LAYER_CONCAT] = FIELDS({"from", &kind_sources, .required = true, IN_LIST}),
     [NN_LAYER_ELEMENTWISE] = FIELDS({"op", &sn_kind_enum, AT(op), .required = true,
                                      .choices = nn_arithmetic_names}, FROM, ACTIVATION),
     [NN_LAYER_CROP] = FIELDS(SIZE(true), PADDING, FLAG(flip), FLAG(rescale)),

@@ -1,6 +1,7 @@
 #include "server/worker/network_json.h"
 
 #include <float.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,7 +19,7 @@ static sn_status read_milestones(void *place, const json_t *object, const sn_mem
     schedule->count = status == SN_OK ? json_array_size(list) : 0;
     for (size_t i = 0; status == SN_OK && i < schedule->count; i++)
         status = sn_value_integer(&schedule->milestones[i], json_array_get(list, i), member->name, 0,
-                                  INT64_MAX, error);
+                                  NN_MOST_STEPS, error);
     return status;
 }
 
@@ -43,8 +44,8 @@ static sn_status read_scales(void *place, const json_t *object, const sn_member 
         return sn_fail(error, SN_INVALID, "invalid_value", member->name,
                        "scales must be a list of one number for each of the %zu steps", schedule->count);
     for (size_t i = 0; status == SN_OK && i < schedule->count; i++)
-        status = sn_value_number(&schedule->scales[i], json_array_get(list, i), member->name, -FLT_MAX,
-                                 FLT_MAX, error);
+        status = sn_value_number(&schedule->scales[i], json_array_get(list, i), member->name, -DBL_MAX,
+                                 DBL_MAX, error);
     return status;
 }
 
@@ -75,19 +76,20 @@ static const sn_member *const optimizer_members[NN_OPTIMIZER_COUNT] = {
 };
 
 #define NUMBER(member) {#member, &sn_kind_double, .offset = offsetof(nn_schedule, member)}
-#define COUNT(member, needed) {#member, &sn_kind_count, offsetof(nn_schedule, member), .required = (needed)}
+#define COUNT(member, from, needed) {#member, &sn_kind_count, offsetof(nn_schedule, member), \
+                                     .required = (needed), .least = (from), .most = NN_MOST_STEPS}
 #define LIST(name, kind) {name, &(kind), .required = true}
-#define BURN_IN COUNT(burn_in, false), NUMBER(power)
+#define BURN_IN COUNT(burn_in, 0, false), NUMBER(power)
 #define SCHEDULE(...) (const sn_member[]){__VA_ARGS__, {0}}
 
 static const sn_member *const schedule_members[NN_SCHEDULE_COUNT] = {
     [NN_SCHEDULE_CONSTANT] = SCHEDULE(BURN_IN),
-    [NN_SCHEDULE_STEP] = SCHEDULE(COUNT(step, false), NUMBER(scale), BURN_IN),
+    [NN_SCHEDULE_STEP] = SCHEDULE(COUNT(step, 1, false), NUMBER(scale), BURN_IN),
     [NN_SCHEDULE_STEPS] = SCHEDULE(LIST("steps", kind_milestones), LIST("scales", kind_scales), BURN_IN),
     [NN_SCHEDULE_EXP] = SCHEDULE(NUMBER(gamma), BURN_IN),
-    [NN_SCHEDULE_POLY] = SCHEDULE(COUNT(steps, true), BURN_IN),
-    [NN_SCHEDULE_SIGMOID] = SCHEDULE(NUMBER(gamma), COUNT(step, false), BURN_IN),
-    [NN_SCHEDULE_COSINE] = SCHEDULE(COUNT(steps, true), BURN_IN),
+    [NN_SCHEDULE_POLY] = SCHEDULE(COUNT(steps, 1, true), BURN_IN),
+    [NN_SCHEDULE_SIGMOID] = SCHEDULE(NUMBER(gamma), COUNT(step, 0, false), BURN_IN),
+    [NN_SCHEDULE_COSINE] = SCHEDULE(COUNT(steps, 1, true), BURN_IN),
 };
 /* clang-format on */
 
@@ -197,7 +199,7 @@ static sn_status read_shape(void *place, const json_t *object, const sn_member *
     if (rank != 1 && rank != 3)
         return sn_fail(error, SN_INVALID, "invalid_value", member->name,
                        "%s must be [channels, height, width] or [features]", member->name);
-    sn_status status = sn_record_read_ints(sizes, list, rank, 1, member->name, error);
+    sn_status status = sn_record_read_ints(sizes, list, rank, member, error);
     *(nn_shape *)place = (nn_shape){sizes[0], sizes[1], sizes[2], rank == 1};
     return status;
 }
@@ -252,8 +254,9 @@ static const sn_member_kind kind_seed = {read_seed, write_seed};
 #define AT(member) .offset = offsetof(sn_network, values.member)
 
 static const sn_member network_members[] = {
-    {"input", &kind_shape, AT(input), .required = true},
-    {"batch", &sn_kind_positive, AT(settings.batch)},
+    {"input", &kind_shape, AT(input), .required = true, .least = 1, .most = SN_MOST_ROW_VALUES,
+     .is_size = true},
+    {"batch", &sn_kind_int, AT(settings.batch), .least = 1, .most = NN_MAX_BATCH, .is_size = true},
     {"seed", &kind_seed, .offset = 0},
     {"optimizer", &kind_optimizer, AT(settings), .choices = nn_optimizer_names},
     {"schedule", &kind_schedule, AT(settings.schedule), .choices = nn_schedule_names},
@@ -281,12 +284,12 @@ static sn_status read_channels(const float **out, sn_network *network, const jso
         return sn_fail_memory(error);
     for (size_t i = 0; i < channels; i++) {
         double value = 0;
-        sn_status status = sn_value_number(&value, json_array_get(list, i), name, -FLT_MAX, FLT_MAX, error);
+        sn_status status = sn_value_number(&value, json_array_get(list, i), name, -DBL_MAX, DBL_MAX, error);
         if (status != SN_OK)
             return status;
         if (json_array_append_new(json_object_get(network->json, name), json_real(value)) != 0)
             return sn_fail_memory(error);
-        values[i] = (float)value;
+        values[i] = (float)fmax(-FLT_MAX, fmin(value, FLT_MAX)); /* the engine refuses either end */
     }
     return SN_OK;
 }

@@ -23,12 +23,24 @@ static json_t *write_if_true(const void *place, const sn_member *member)
     return *(const bool *)place ? json_true() : json_null();
 }
 
-static sn_status read_int(void *place, const json_t *object, const sn_member *member, sn_error *error)
+static sn_status read_one_int(int *out, const json_t *value, const sn_member *member, sn_error *error)
 {
-    return sn_field_int(place, object, member->name, 1, INT_MAX, error);
+    const double given = json_number_value(value);
+    const int64_t most = member->is_size && given > 0 && given <= INT_MAX ? INT_MAX : member->most;
+    int64_t wide = 0;
+    const sn_status status = sn_value_integer(&wide, value, member->name, member->least, most, error);
+
+    if (status == SN_OK)
+        *out = (int)wide;
+    return status;
 }
 
-json_t *sn_record_write_int(const void *place, const sn_member *member)
+static sn_status read_int(void *place, const json_t *object, const sn_member *member, sn_error *error)
+{
+    return read_one_int(place, json_object_get(object, member->name), member, error);
+}
+
+static json_t *write_int(const void *place, const sn_member *member)
 {
     (void)member;
     return json_integer(*(const int *)place);
@@ -36,7 +48,8 @@ json_t *sn_record_write_int(const void *place, const sn_member *member)
 
 static sn_status read_int64(void *place, const json_t *object, const sn_member *member, sn_error *error)
 {
-    return sn_field_integer(place, object, member->name, 0, INT64_MAX, error);
+    return sn_field_integer(place, object, member->name, member->least,
+                            member->most ? member->most : INT64_MAX, error);
 }
 
 static json_t *write_int64(const void *place, const sn_member *member)
@@ -45,9 +58,10 @@ static json_t *write_int64(const void *place, const sn_member *member)
     return json_integer(*(const int64_t *)place);
 }
 
+/* The engine checks every one, and names its range. */
 static sn_status read_double(void *place, const json_t *object, const sn_member *member, sn_error *error)
 {
-    return sn_field_number(place, object, member->name, -FLT_MAX, FLT_MAX, error);
+    return sn_field_number(place, object, member->name, -DBL_MAX, DBL_MAX, error);
 }
 
 static json_t *write_double(const void *place, const sn_member *member)
@@ -68,7 +82,7 @@ static json_t *write_enum(const void *place, const sn_member *member)
 
 const sn_member_kind sn_kind_bool = {read_bool, write_bool};
 const sn_member_kind sn_kind_option = {read_bool, write_if_true};
-const sn_member_kind sn_kind_positive = {read_int, sn_record_write_int};
+const sn_member_kind sn_kind_int = {read_int, write_int};
 const sn_member_kind sn_kind_count = {read_int64, write_int64};
 const sn_member_kind sn_kind_double = {read_double, write_double};
 const sn_member_kind sn_kind_enum = {read_enum, write_enum};
@@ -116,17 +130,15 @@ json_t *sn_record_write(const void *record, const sn_member *table, const char *
     return object;
 }
 
-sn_status sn_record_read_ints(int *out, const json_t *list, size_t count, int least, const char *field,
+sn_status sn_record_read_ints(int *out, const json_t *given, size_t count, const sn_member *member,
                               sn_error *error)
 {
-    for (size_t i = 0; i < count; i++) {
-        int64_t value = 0;
-        sn_status status = sn_value_integer(&value, json_array_get(list, i), field, least, INT_MAX, error);
-        if (status != SN_OK)
-            return status;
-        out[i] = (int)value;
-    }
-    return SN_OK;
+    sn_status status = SN_OK;
+
+    for (size_t i = 0; status == SN_OK && i < count; i++)
+        status =
+            read_one_int(&out[i], json_is_array(given) ? json_array_get(given, i) : given, member, error);
+    return status;
 }
 
 json_t *sn_list_push(json_t *list, json_t *item)

@@ -5,6 +5,9 @@
 
 #include "proto/fields.h"
 
+/* The engine's limits on one row and on a window, for errors to name. */
+enum { SN_MOST_ROW_VALUES = 1 << 28, SN_MOST_WINDOW = 1 << 14 };
+
 typedef struct sn_member sn_member;
 
 /* One kind of value. `place` is the member's place in the struct. */
@@ -20,13 +23,15 @@ struct sn_member {
     const sn_member_kind *kind;
     size_t offset;
     bool required;
+    bool is_size;               /* past `most` it is left to the engine, whose refusal is 413 */
     const char *const *choices; /* of an enum */
+    int64_t least, most;        /* of whole numbers. A count may leave `most` out */
 };
 
 extern const sn_member_kind sn_kind_bool, sn_kind_double, sn_kind_enum;
-extern const sn_member_kind sn_kind_option;   /* a bool that is written only if true */
-extern const sn_member_kind sn_kind_positive; /* an int, from 1 */
-extern const sn_member_kind sn_kind_count;    /* an int64_t, from 0 */
+extern const sn_member_kind sn_kind_option; /* a bool that is written only if true */
+extern const sn_member_kind sn_kind_int;
+extern const sn_member_kind sn_kind_count; /* an int64_t */
 
 /* Leaves the members of absent fields as they are. Refuses any field that is neither in the table nor in
  * `others`, which may be NULL. */
@@ -35,12 +40,9 @@ SN_MUST_USE sn_status sn_record_read(void *record, const json_t *object, const s
 /* A new object of every member, after "type" unless that is NULL. NULL if memory runs out. */
 json_t *sn_record_write(const void *record, const sn_member *table, const char *type);
 
-/* Reads a list of `count` integers, each at least `least`. Errors name `field`. */
-SN_MUST_USE sn_status sn_record_read_ints(int *out, const json_t *list, size_t count, int least,
-                                          const char *field, sn_error *error);
-
-/* The `write` of any kind that is an int. */
-json_t *sn_record_write_int(const void *place, const sn_member *member);
+/* Reads `count` integers in the member's range from a list, or from one number that stands for them all. */
+SN_MUST_USE sn_status sn_record_read_ints(int *out, const json_t *given, size_t count,
+                                          const sn_member *member, sn_error *error);
 
 /* Appends to a list, taking over both; gives the list, or NULL if either is NULL or memory runs out. */
 json_t *sn_list_push(json_t *list, json_t *item);

@@ -56,11 +56,11 @@ static sn_status build_whole(sn_model **out, const conversion *job, nn_host host
 
 static sn_status read_range(conversion *job, const json_t *range, sn_error *error)
 {
+    const sn_member index = {.name = "range", .most = (int64_t)job->count - 1};
     int ends[2] = {0, (int)job->count - 1};
 
-    if (range &&
-        (json_array_size(range) != 2 || sn_record_read_ints(ends, range, 2, 0, "range", error) != SN_OK ||
-         ends[0] > ends[1] || (size_t)ends[1] >= job->count))
+    if (range && (json_array_size(range) != 2 ||
+                  sn_record_read_ints(ends, range, 2, &index, error) != SN_OK || ends[0] > ends[1]))
         return sn_fail(error, SN_INVALID, "invalid_value", "range",
                        "range must be [first, last], in that order, among the cfg's layers 0 to %zu",
                        job->count - 1);
