@@ -180,6 +180,99 @@ static void a_readers_spending_outlasts_its_place_and_its_key(void **state)
     job_refused(&own, &data, DEAR_JOB, 403, "budget_spent");
 }
 
+/* Gives a job `count` ended copies, each with the plan that the SQL expression makes of `plan` and `n`. They
+ * ended long ago, in the order of their ids: the job's, a dash, and `n`. */
+static void copy_job(test_daemon *daemon, const char *id, int count, const char *plan)
+{
+    char sql[1024];
+
+    snprintf(sql, sizeof sql,
+             "WITH RECURSIVE counter(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < %d)"
+             " INSERT INTO jobs (id, key, session, dataset, request, plan, spent, key_spent, state, ended)"
+             " SELECT id || '-' || n, key, session, dataset, request, %s, spent, key_spent, 'done',"
+             " '2000-01-01T00:00:00Z' FROM jobs, counter WHERE id = '%s' ORDER BY n",
+             count, plan, id);
+    test_daemon_stop(daemon);
+    store_edit(daemon, sql);
+    test_daemon_restart(daemon);
+}
+
+static test_item finished_job(const test_session *session, const test_item *data, const char *members)
+{
+    const test_item job = job_start(session, data, members);
+
+    job_await(session, &job, "done");
+    return job;
+}
+
+static void expect_copy(const test_daemon *daemon, const test_item *job, int n, int status)
+{
+    call_as(daemon, daemon->token, status, "GET", textf("%s-%d", job->path, n), "");
+}
+
+static void old_records_go_unless_they_are_charges(void **state)
+{
+    test_daemon *daemon = *state;
+    const test_item plain = job_data(daemon, daemon->token, "{}"),
+                    dear = job_data(daemon, daemon->token, BUDGET_OF(9));
+    const test_session session = job_session(daemon, OPEN_SESSION);
+    const test_item charged = finished_job(&session, &dear, SHORT_DP_JOB),
+                    uncharged = finished_job(&session, &plain, SHORT_JOB);
+
+    copy_job(daemon, charged.id, 1, "plan");
+    copy_job(daemon, uncharged.id, 1001, "plan");
+    job_run(&session, &plain, SHORT_JOB);
+    expect_copy(daemon, &uncharged, 2, 404);
+    expect_copy(daemon, &uncharged, 3, 200);
+    expect_copy(daemon, &charged, 1, 200);
+    job_show(&session, &uncharged); /* begun before its copies, but ended after them */
+
+    call_as(daemon, daemon->token, 200, "DELETE", dear.path, "");
+    job_run(&session, &plain, SHORT_JOB);
+    expect_copy(daemon, &charged, 1, 404);
+}
+
+static void a_key_holds_only_so_many_charges(void **state)
+{
+    test_daemon *daemon = *state;
+    const test_credential other = key_create(daemon, "{\"name\": \"other\"}");
+    const test_item full = job_data(daemon, daemon->token, "{}"),
+                    data = job_data(daemon, daemon->token, "{}"),
+                    their_data = job_data(daemon, other.token, "{}");
+    const test_session session = job_session(daemon, OPEN_SESSION),
+                       theirs = job_session_as(daemon, other.token, OPEN_SESSION);
+
+    copy_job(daemon, finished_job(&session, &full, SHORT_DP_JOB).id, 9998, "plan");
+    job_run(&session, &data, SHORT_DP_JOB);
+    const double spent = job_data_spent(daemon, &data);
+    assert_true(reply_holds(job_refused(&session, &data, SHORT_DP_JOB, 409, "too_many_jobs"), "10000"));
+    assert_true(job_data_spent(daemon, &data) == spent);
+    job_run(&session, &data, SHORT_JOB);
+    job_run(&theirs, &their_data, SHORT_DP_JOB);
+    call_as(daemon, daemon->token, 200, "DELETE", full.path, "");
+    job_run(&session, &data, SHORT_DP_JOB);
+}
+
+#define JOB_WITH_NOISE(noise) "\"steps\": 1, \"batch\": 100, \"dp\": {\"clip\": 1, \"noise\": " #noise "}"
+
+static void a_reader_cannot_use_up_the_pairs_of_noise_and_batch(void **state)
+{
+    test_daemon *daemon = *state;
+    const test_credential reader = key_create(daemon, "{\"name\": \"reader\"}");
+    const test_item data = job_data(daemon, daemon->token, BUDGET_OF(9));
+    const test_session own = job_session(daemon, OPEN_SESSION),
+                       theirs = job_session_as(daemon, reader.token, OPEN_SESSION);
+
+    call_as(daemon, daemon->token, 200, "PUT", textf("%s/readers", data.path),
+            textf("{\"readers\": [\"%s\"]}", reader.id));
+    call_as(daemon, daemon->token, 200, "POST", textf("%s/close", data.path), "");
+    copy_job(daemon, finished_job(&theirs, &data, JOB_WITH_NOISE(1000)).id, 99,
+             "json_set(plan, '$.noise', 1000 + n)");
+    assert_true(reply_holds(job_refused(&theirs, &data, JOB_WITH_NOISE(50), 409, "too_many_jobs"), "reader"));
+    job_run(&own, &data, JOB_WITH_NOISE(50));
+    job_run(&theirs, &data, JOB_WITH_NOISE(50)); /* now it takes no further pair */
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -189,6 +282,9 @@ int main(void)
         DAEMON_TEST(nothing_is_refunded, "--threads", "1"),
         DAEMON_TEST(old_checkpoints_and_copies_buy_no_second_run, "--threads", "1"),
         DAEMON_TEST(a_readers_spending_outlasts_its_place_and_its_key, "--threads", "1"),
+        DAEMON_TEST(old_records_go_unless_they_are_charges, "--threads", "1"),
+        DAEMON_TEST(a_key_holds_only_so_many_charges, "--threads", "1"),
+        DAEMON_TEST(a_reader_cannot_use_up_the_pairs_of_noise_and_batch, "--threads", "1"),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

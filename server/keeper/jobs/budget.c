@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #define DEFAULT_DELTA 1e-5
+enum { MOST_READER_RUNS = SN_DP_MAX_RUNS / 10 };
 
 sn_dp_run sn_job_run(const sn_job_plan *plan, int64_t steps)
 {
@@ -95,6 +96,23 @@ static sn_status count_job(void *context, const sn_job *job, sn_error *error)
                                                                     : status;
 }
 
+/* The list is shared and never shrinks, so one reader may not fill it, however little its jobs spend. */
+static sn_status count_new_job(charge *self, sn_error *error)
+{
+    const sn_job *job = self->job;
+    const size_t before = self->by_all.count;
+    const sn_status status = count_job(self, job, error);
+
+    if (status != SN_OK || self->by_all.count == before || self->by_key.count <= MOST_READER_RUNS ||
+        strcmp(job->key, job->owner) == 0)
+        return status;
+    return sn_fail(
+        error, SN_CONFLICT, "too_many_jobs", "dataset",
+        "this key's jobs on the dataset have had %d different pairs of noise and batch, the most for "
+        "a reader; use an earlier job's",
+        MOST_READER_RUNS);
+}
+
 static bool are_same(const run_list *one, const run_list *other)
 {
     bool same = one->count == other->count;
@@ -111,7 +129,7 @@ static sn_status compose(charge *self, double delta, sn_error *error)
     sn_status status;
 
     if ((status = sn_store_each_job(self->store, earlier, count_job, self, error)) != SN_OK ||
-        (status = count_job(self, self->job, error)) != SN_OK ||
+        (status = count_new_job(self, error)) != SN_OK ||
         (status = sn_dp_epsilon(&self->spent.by_all, self->by_all.runs, self->by_all.count, delta, error)) !=
             SN_OK)
         return status;

@@ -8,6 +8,14 @@
 
 #define COPY_TEXT(array, row, column) snprintf(array, sizeof(array), "%s", sql_text(row, column))
 
+/* Of one key's records: those that a budget needs, and the rest that have ended. */
+enum { MOST_CHARGES = 10000, MOST_KEPT = 1000 };
+
+/* A damaged record may be one, so it counts as one. */
+#define IS_CHARGE                                                                                            \
+    "(dataset IN (SELECT id FROM datasets) AND iif(json_valid(plan), json_extract(plan, '$.noise'), 1) IS "  \
+    "NOT 0)"
+
 const char *const sn_job_state_names[] = {"running", "done", "failed", "cancelled", NULL};
 
 /* As JSON, which gives each double back exactly: later jobs are composed with these figures. */
@@ -37,13 +45,49 @@ static bool read_plan(sn_job_plan *plan, const char *text)
     return is_whole && steps > 0 && batch > 0 && rows >= batch;
 }
 
+static sn_status check_room(sn_store *store, const sn_job *job, sn_error *error)
+{
+    int64_t charges = 0;
+
+    if (job->plan.noise == 0)
+        return SN_OK;
+    const sn_status status = sql_query(store, "SELECT count(*) FROM jobs WHERE key = ? AND " IS_CHARGE,
+                                       SQL_VALUES(job->key), sql_read_integer, &charges, error);
+    if (status != SN_OK || charges < MOST_CHARGES)
+        return status;
+    return sn_fail(
+        error, SN_CONFLICT, "too_many_jobs", NULL,
+        "this key has been charged for %d jobs, the most that the ledger keeps; deleting a dataset "
+        "frees those on it",
+        MOST_CHARGES);
+}
+
+static sn_status forget_old_jobs(sn_store *store, const char *key, sn_error *error)
+{
+    /* Nobody can see these, and no budget needs them. */
+    const sn_status status =
+        sql_run(store,
+                "DELETE FROM jobs WHERE state != 'running' AND key NOT IN (SELECT id FROM keys)"
+                " AND dataset NOT IN (SELECT id FROM datasets)",
+                NULL, error);
+
+    if (status != SN_OK)
+        return status;
+    return sql_run(
+        store,
+        "DELETE FROM jobs WHERE rowid IN (SELECT rowid FROM jobs WHERE key = ? AND state != 'running'"
+        " AND NOT " IS_CHARGE " ORDER BY ended DESC, rowid DESC LIMIT -1 OFFSET ?)",
+        SQL_VALUES(key, SQL_INTEGER(MOST_KEPT)), error);
+}
+
 sn_status sn_store_add_job(sn_store *store, const sn_job *job, const sn_job_ticket *ticket, sn_spending spent,
                            sn_status (*guard)(void *context, sn_error *error), void *context, sn_error *error)
 {
     sn_buffer plan = {0};
     sn_status status = sql_begin(store, error);
 
-    if (status == SN_OK && (status = guard(context, error)) == SN_OK &&
+    if (status == SN_OK && (status = check_room(store, job, error)) == SN_OK &&
+        (status = guard(context, error)) == SN_OK &&
         (status = plan_text(&plan, &job->plan, error)) == SN_OK &&
         (status = sql_run(store,
                           "INSERT INTO jobs (id, key, session, dataset, request_key, request, plan)"
@@ -53,12 +97,8 @@ sn_status sn_store_add_job(sn_store *store, const sn_job *job, const sn_job_tick
                           error)) == SN_OK)
         status = sql_run(store, "UPDATE jobs SET spent = ?, key_spent = ? WHERE id = ?",
                          SQL_VALUES(SQL_REAL(spent.by_all), SQL_REAL(spent.by_key), job->id), error);
-    /* Nobody can see these, and no budget needs them. */
     if (status == SN_OK)
-        status = sql_run(store,
-                         "DELETE FROM jobs WHERE state != 'running' AND key NOT IN (SELECT id FROM keys)"
-                         " AND dataset NOT IN (SELECT id FROM datasets)",
-                         NULL, error);
+        status = forget_old_jobs(store, job->key, error);
     sn_buffer_free(&plan);
     return sql_finish(store, status, error);
 }

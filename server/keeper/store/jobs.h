@@ -1,5 +1,5 @@
-/* Jobs in the store. They are also the privacy ledger: a job's row is its charge, and stays for as long as
- * its dataset does, whatever becomes of its session or its key. */
+/* Jobs in the store. They are also the privacy ledger: the row of a job with noise is its charge, and stays
+ * for as long as its dataset does, whatever becomes of its session or its key. */
 #ifndef SN_KEEPER_STORE_JOBS_H
 #define SN_KEEPER_STORE_JOBS_H
 
@@ -41,7 +41,8 @@ typedef struct {
     double by_all, by_key;
 } sn_spending;
 
-/* Records a running job, and so charges it. `guard` runs first in the same transaction, and may refuse. */
+/* Records a running job, and so charges it. `guard` runs in the same transaction, and may refuse. So does a
+ * key's limit on charges. The oldest of the key's other records go. */
 SN_MUST_USE sn_status sn_store_add_job(sn_store *store, const sn_job *job, const sn_job_ticket *ticket,
                                        sn_spending spent, sn_status (*guard)(void *context, sn_error *error),
                                        void *context, sn_error *error);
