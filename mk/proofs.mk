@@ -17,11 +17,15 @@ FUZZERS_OF_CLI = $(patsubst tests/fuzz/%.c,$(BUILD)/%,$(shell grep -l '"client/c
 $(FUZZERS_OF_CLI): $(CLI) $(CLIENT)
 $(FUZZERS_OF_CLI): FUZZ_LIBS = $(CLI_LIBS)
 
+# Its seeds come from the tests' own writers of pictures.
+$(BUILD)/fuzz_image: $(call objects,tests/client/pictures.c)
+$(BUILD)/fuzz_image: FUZZ_LIBS = $(CLI_LIBS) $(TEST_LIBS)
+
 $(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(BUILD)/obj/tests/fuzz/fuzz.o $(SERVER_COMMON) $(PROTO)
 	@$(LINK) $(filter %.a,$^) -fsanitize=fuzzer $(FUZZ_LIBS) $(SERVER_LIBS)
 
 fuzz:
-	@$(PACKAGES) install build fuzz
+	@$(PACKAGES) install build test fuzz
 	@$(MAKE) $(BUILD_FLAGS) -s fuzz-run BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) SANITIZE=address,undefined \
 		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link'
 
