@@ -52,9 +52,9 @@ typedef enum {
     SN_MSG_CONTRIBUTE, /* the same for what training has changed in this round, and the field `work` */
     SN_MSG_SEAL,   /* sn_seal_order, manifest, output (a file in memory, or a pipe): writes the age payload */
     SN_MSG_CANCEL, /* ends a save, if one is under way */
-    /* sn_job_order, without the dataset's key -> a uint64_t: the network's batch. Refuses whatever
-     * SN_MSG_JOB_START would, and changes nothing. While the order's `steps` is 0, only the batch is asked
-     * for. */
+    /* sn_job_order, without the dataset's key; its `about`, and `is_site` -> a uint64_t: the network's batch.
+     * Refuses whatever SN_MSG_JOB_START would, and rows of another meaning, and changes nothing. While the
+     * order's `steps` is 0, only the batch is asked for. */
     SN_MSG_JOB_CHECK,
     /* sn_job_order, the model's `privacy`; window: the dataset's file, read-only; socket: a channel on which
      * the worker sends one SN_MSG_DONE or SN_MSG_FAILED when the job ends. If its checkpoint was taken during

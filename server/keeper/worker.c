@@ -142,9 +142,10 @@ sn_status sn_worker_ask(sn_worker *worker, void *answer, size_t size, const sn_o
     return status;
 }
 
-sn_status sn_worker_check_job(sn_worker *worker, uint64_t *batch, const sn_job_order *order, sn_error *error)
+sn_status sn_worker_check_job(sn_worker *worker, uint64_t *batch, const sn_job_order *order,
+                              const sn_body *meaning, sn_error *error)
 {
-    const sn_outgoing request = {.kind = SN_MSG_JOB_CHECK, .note = SN_NOTE(*order)};
+    const sn_outgoing request = {.kind = SN_MSG_JOB_CHECK, .note = SN_NOTE(*order), .body = meaning};
     const sn_status status = sn_worker_ask(worker, batch, sizeof *batch, &request, error);
 
     worker->touched = sn_now_ms();

@@ -53,9 +53,10 @@ SN_MUST_USE sn_status sn_worker_detach(sn_worker *worker, sn_error *error);
 /* Sends a request whose reply is a note of `size` bytes. */
 SN_MUST_USE sn_status sn_worker_ask(sn_worker *worker, void *answer, size_t size, const sn_outgoing *request,
                                     sn_error *error);
-/* Asks whether it could run a job, and gives its network's batch. */
+/* Asks whether it could run a job, and gives its network's batch. `meaning` has the fields of
+ * SN_MSG_JOB_CHECK, or is NULL. */
 SN_MUST_USE sn_status sn_worker_check_job(sn_worker *worker, uint64_t *batch, const sn_job_order *order,
-                                          sn_error *error);
+                                          const sn_body *meaning, sn_error *error);
 /* Has it run one on the open file `rows`, and gives the channel on which it tells of the job's end. */
 SN_MUST_USE sn_status sn_worker_start_job(sn_worker *worker, sn_channel *ending, const sn_job_order *order,
                                           int rows, sn_error *error);

@@ -13,6 +13,7 @@
 #include "server/common/system.h"
 #include "server/worker/federation/tally.h"
 #include "server/worker/job_thread.h"
+#include "server/worker/meaning.h"
 #include "server/worker/model_file.h"
 #include "server/worker/record.h"
 #include "server/worker/tinymaix/import.h"
@@ -339,10 +340,15 @@ static sn_status save(worker *self, sn_snapshot_kind kind, sn_error *error)
 
 static sn_status check_job(uint64_t *network_batch, worker *self, const sn_message *request, sn_error *error)
 {
+    const json_t *fields = request->body.fields;
     sn_job_order order;
-    const sn_status status = sn_message_note(&order, sizeof order, request, error);
+    sn_status status;
 
-    return status != SN_OK ? status : sn_job_check(network_batch, self->session, &order, error);
+    if ((status = sn_message_note(&order, sizeof order, request, error)) != SN_OK ||
+        (status = sn_job_check(network_batch, self->session, &order, error)) != SN_OK)
+        return status;
+    return sn_meaning_check(self->session, json_object_get(fields, "about"),
+                            json_is_true(json_object_get(fields, "is_site")), error);
 }
 
 static sn_status start_job(worker *self, sn_message *request, sn_error *error)

@@ -163,7 +163,9 @@ static void a_sites_columns_are_found_by_name_or_refused(void **state)
     expect_refusal(AT_SITES UNNAMED "--data turned.csv", "{\"columns\":[\"fever\",\"pulse\"]}");
     run("sealnet dataset create --state-dir north --data turned.csv --label outcome --classes well,ill >id");
 #define ON_DATASET "sealnet federation contribute --accepts accepts.json --dataset $(cat id) "
-    expect_refusal(ON_DATASET UNNAMED, "the dataset has its own columns");
+    expect_refusal(ON_DATASET UNNAMED, "the dataset has its own data.columns");
+    expect_refusal("sealnet train --state-dir north --network net.json --dataset $(cat id) --out refused",
+                   "the dataset's data.columns: [\"fever\",\"pulse\"]");
     expect_refusal(ON_DATASET "--state-dir north --model next.age --out refused", "cannot be rearranged");
     assert_sites_are_clean();
 }

@@ -88,7 +88,8 @@ static void mistakes_cost_nothing(void **state)
     "--epsilon 1 --out refused"
         {TRAIN_CHANGED(".network.input = [5]"), "the network takes [5]"},
         {TRAIN_CHANGED(".layers[0].batchnorm = true"), "batchnorm"},
-        {TRAIN_CHANGED(".network.classes = [\"b\", \"a\", \"c\", \"d\"]"), "the model's classes are"},
+        {TRAIN_CHANGED(".network.classes = [\"b\", \"a\", \"c\", \"d\"]"),
+         "the model's classes: [\"b\",\"a\","},
     };
     run(NEW_DATASET("--epsilon 2 --classes a,b,c,d"));
     for (size_t i = 0; i < COUNT_OF(cases); i++)

@@ -506,6 +506,61 @@ static void sites_train_by_jobs_under_their_budgets(void **state)
     expect_statement(&hub, 4, false);
 }
 
+static test_session session_naming(const test_daemon *daemon, bool is_federated, const char *members)
+{
+    const char *model = textf("\"network\": {\"input\": [2], %s}, \"layers\": [{\"type\": \"dense\", "
+                              "\"outputs\": 3}, {\"type\": \"softmax\"}]",
+                              members);
+
+    return is_federated ? federated_session(daemon, "", "", model)
+                        : job_session(daemon, textf("{%s}", model));
+}
+
+static void a_job_on_rows_of_another_meaning_is_refused_before_its_charge(void **state)
+{
+#define CLASSES(names) "\"classes\": [" names "]"
+#define DATA(key, value) "\"data\": {\"" key "\": " value "}"
+#define A_B "\"a\", \"b\""
+#define B_A "\"b\", \"a\""
+#define NOTHING "\"batch\": 8"
+    enum { ALONE, AT_SITE, AT_HUB };
+    static const struct {
+        int place;
+        const char *about, *network, *field; /* NULL if the job runs */
+    } cases[] = {
+        {ALONE, CLASSES(A_B), CLASSES(B_A), "classes"},
+        {ALONE, CLASSES(A_B), CLASSES(A_B ", \"c\""), "classes"},
+        {ALONE, DATA("columns", "[" A_B "]"), DATA("columns", "[" B_A "]"), "data.columns"},
+        {ALONE, DATA("targets", "[\"a\"]"), DATA("targets", "[\"b\"]"), "data.targets"},
+        {ALONE, DATA("target_scaling", "{\"std\": [2]}"), DATA("target_scaling", "{\"std\": [3]}"),
+         "data.target_scaling"},
+        {ALONE, DATA("target_scaling", "{\"std\": [2]}"), DATA("target_scaling", "{\"std\": [2.0]}"), NULL},
+        {ALONE, "\"classes\": 3, \"data\": \"visits\"", CLASSES(A_B), NULL},
+        {ALONE, CLASSES(A_B), NOTHING, NULL},
+        {AT_HUB, CLASSES(A_B), NOTHING, NULL},
+        {AT_SITE, CLASSES("\"a\""), NOTHING, "classes"},
+        {AT_SITE, DATA("columns", "[" A_B "]"), NOTHING, "data.columns"},
+        {AT_SITE, DATA("targets", "[\"a\"]"), CLASSES(A_B), NULL},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const test_daemon *daemon = cases[i].place == AT_HUB ? federation.hub : federation.sites[0];
+        const test_item data = job_data(
+            daemon, daemon->token,
+            textf("{\"budget\": {\"epsilon\": 9, \"delta\": 1e-5}, \"about\": {%s}}", cases[i].about));
+        const test_session session = session_naming(daemon, cases[i].place != ALONE, cases[i].network);
+        if (!cases[i].field) {
+            job_run(&session, &data, SHORT_DP_JOB);
+            continue;
+        }
+        assert_string_equal(
+            reply_text(job_refused(&session, &data, SHORT_DP_JOB, 400, "dataset_mismatch"), "field"),
+            cases[i].field);
+        assert_true(job_data_spent(daemon, &data) == 0);
+    }
+}
+
 enum { BY_STEP, BY_PLAIN_JOB, BY_NOISELESS_JOB, BY_WEIGHTS, WAYS };
 
 /* Each site also has a DP job cut short, so that its count of steps gives nothing away. */
@@ -621,6 +676,7 @@ int main(void)
         WITH_OWN_HUB(memory_does_not_grow_with_the_sites),
         cmocka_unit_test(a_sum_past_the_memory_limit_is_refused),
         cmocka_unit_test(sites_train_by_jobs_under_their_budgets),
+        cmocka_unit_test(a_job_on_rows_of_another_meaning_is_refused_before_its_charge),
         cmocka_unit_test(any_other_training_at_a_site_marks_the_mean),
         cmocka_unit_test(training_hidden_in_the_moments_is_another_start),
         cmocka_unit_test(a_site_may_leave_the_models_optimiser_for_another),

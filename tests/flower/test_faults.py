@@ -192,9 +192,9 @@ def test_a_site_trains_only_rows_that_mean_what_the_model_says(federation, sites
         dataset.append(np.eye(2, dtype=np.float32), [0, 0])
         edit(sites[0], dataset=dataset.close().id)
         before = len(client.sessions())
-        with pytest.raises(sealnet.NotConfigured, match=f"the dataset has {field} ") as refusal:
+        with pytest.raises(sealnet.BadRequest) as refusal:
             Site(sites[0]).contribute(model(named), {})
-        assert refusal.value.code == "dataset_mismatch"
+        assert (refusal.value.code, refusal.value.field) == ("dataset_mismatch", field)
         assert not dataset.jobs() and len(client.sessions()) == before
         assert Site(sites[0]).contribute(model(about), {})[1] == 2
 

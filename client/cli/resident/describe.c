@@ -1,6 +1,7 @@
 /* What a trainer can know of a dataset without its rows. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/cli/data/feeder.h"
 #include "client/cli/report.h"
@@ -48,38 +49,28 @@ bool resident_outline(dataset *out, const json_t *description)
     return (out->inputs.record || fail_memory()) && dataset_check_record(record);
 }
 
-static bool check_same(const json_t *ours, const json_t *theirs, const char *what)
-{
-    if (!ours || !theirs || json_equal(ours, theirs))
-        return true;
-    char *first = json_dumps(ours, JSON_ENCODE_ANY), *second = json_dumps(theirs, JSON_ENCODE_ANY);
-    note("the model's %s are %.500s, but the dataset's are %.500s; its rows cannot be rearranged, so train a "
-         "network that agrees with them",
-         what, first ? first : "?", second ? second : "?");
-    free(first);
-    free(second);
-    return false;
-}
-
-bool resident_check_network(const dataset *outline, const json_t *network)
-{
-    static const char *const fields[][2] = {
-        {"columns", "columns"}, {"targets", "targets"}, {"target_scaling", "target scales"}};
-    const json_t *record = json_object_get(network, "data");
-    bool ok = dataset_check_record(record) &&
-              check_same(json_object_get(network, "classes"), outline->inputs.classes, "classes");
-    for (size_t i = 0; ok && i < sizeof fields / sizeof *fields; i++)
-        ok = check_same(json_object_get(record, fields[i][0]),
-                        json_object_get(outline->inputs.record, fields[i][0]), fields[i][1]);
-    return ok;
-}
-
-bool resident_check_model(const dataset *outline, const json_t *network)
+void resident_warn_of_unnamed_classes(const dataset *outline, const json_t *network)
 {
     if (!outline->inputs.target_count && !json_object_get(network, "classes") != !outline->inputs.classes)
         note("warning: only the %s names its classes, so nothing shows that their numbers agree",
              outline->inputs.classes ? "dataset" : "model");
-    return resident_check_network(outline, network);
+}
+
+static void show_field(const char *whose, const json_t *owner, const char *field)
+{
+    const char *dot = strchr(field, '.');
+    const json_t *value =
+        json_object_get(dot ? json_object_get(owner, "data") : owner, dot ? dot + 1 : field);
+    char *text = json_dumps(value, JSON_COMPACT);
+    if (text)
+        note("the %s's %s: %.500s", whose, field, text);
+    free(text);
+}
+
+void resident_show_mismatch(const json_t *description, const json_t *network, const char *field)
+{
+    show_field("model", network, field);
+    show_field("dataset", json_object_get(description, "about"), field);
 }
 
 bool resident_is_private(const arguments *args)

@@ -17,10 +17,10 @@ json_t *resident_describe(const remote *daemon, const char *id);
 uint64_t resident_rows(const json_t *description);
 /* Makes `out` stand for those rows, with none to read. It borrows the description. Close it in any case. */
 bool resident_outline(dataset *out, const json_t *description);
-/* Each refuses a network that gives the classes or columns another meaning than the outline does. A new one
- * takes from the outline what it leaves open; a model cannot. */
-bool resident_check_network(const dataset *outline, const json_t *network);
-bool resident_check_model(const dataset *outline, const json_t *network);
+/* If only one of the two names them, since the daemon can then compare nothing. */
+void resident_warn_of_unnamed_classes(const dataset *outline, const json_t *network);
+/* Prints both sides of the `field` that the daemon has refused as `dataset_mismatch`. */
+void resident_show_mismatch(const json_t *description, const json_t *network, const char *field);
 
 /* Whether --epsilon or --noise is given. */
 bool resident_is_private(const arguments *args);

@@ -195,11 +195,21 @@ static bool fail_out_of_touch(const follower *self, sealnet_status status)
     return false;
 }
 
+static bool fail_refused(const follower *self, sealnet_status status)
+{
+    const sealnet_client *client = self->daemon->client;
+    remote_ok(self->daemon, status, "the job was refused");
+    if (strcmp(sealnet_error_code(client), "dataset_mismatch") == 0)
+        resident_show_mismatch(self->run->resident, chain_field(&self->run->model, PART_SEALED, "network"),
+                               sealnet_error_field(client));
+    return false;
+}
+
 static bool start_and_follow(follower *self)
 {
     sealnet_status status = refresh(self);
     if (status >= SEALNET_INVALID && status < SEALNET_INTERNAL && !self->may_exist)
-        return remote_ok(self->daemon, status, "the job was refused");
+        return fail_refused(self, status);
     if (status != SEALNET_OK)
         return fail_out_of_touch(self, status);
     sealnet_client_set(self->daemon->client, SEALNET_OPT_RETRIES, NULL);

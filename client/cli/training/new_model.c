@@ -28,11 +28,23 @@ static json_t *describe_run(const training *run, uint64_t steps)
                      run->has_own_seed ? NULL : json_integer((json_int_t)run->seed));
 }
 
+/* What a network says of the rows' meaning stays, for the daemon to compare with its dataset's. */
+static bool fill_record_from_dataset(json_t *record, json_t *published)
+{
+    json_t *own = json_pack("{sO* sO* sO*}", "columns", json_object_get(record, "columns"), "targets",
+                            json_object_get(record, "targets"), "target_scaling",
+                            json_object_get(record, "target_scaling"));
+    bool ok = (own || fail_memory()) && merge(record, published) && merge(record, own) &&
+              set(record, "format", json_integer(RECORD_FORMAT));
+    json_decref(own);
+    return ok;
+}
+
 static bool fill_record(const training *run, json_t *record, uint64_t steps)
 {
     const dataset *data = &run->data;
     if (run->resident)
-        return merge(record, data->inputs.record) && set(record, "format", json_integer(RECORD_FORMAT));
+        return fill_record_from_dataset(record, data->inputs.record);
     if (data->answers->target_count) {
         json_t *scaling = scaling_of_targets(data);
         if (!scaling || !set(record, "target_scaling", scaling))
@@ -69,7 +81,8 @@ static bool add_standardisation(const training *run, json_t *network, const json
 static bool add_classes(const training *run, json_t *network)
 {
     json_t *classes = run->data.answers->classes;
-    return !classes || set(network, "classes", json_incref(classes));
+    bool keeps_own = run->resident && json_array_size(json_object_get(network, "classes"));
+    return !classes || keeps_own || set(network, "classes", json_incref(classes));
 }
 
 /* Takes `value`. */

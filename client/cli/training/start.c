@@ -63,7 +63,7 @@ static bool explain_refusal(const training *run)
 
 static bool open_data_for(training *run, const json_t *network)
 {
-    return run->resident ? resident_check_network(&run->data, network)
+    return run->resident ? dataset_check_record(json_object_get(network, "data"))
                          : dataset_open(&run->data, run->args, DATA_TO_TRAIN, network, network) &&
                                choose_rows(run, network, NULL);
 }
@@ -147,7 +147,7 @@ static bool open_round(training *run)
 /* Sites that each numbered the classes in their own way would be averaged into nonsense. */
 static bool check_shared_classes(const training *run)
 {
-    return !run->contributes || !run->data.answers->classes ||
+    return !run->data.answers->classes ||
            json_object_get(chain_field(&run->model, PART_SEALED, "network"), "classes") ||
            fail("%s names its classes, but %s does not, so the sites could number them differently; list "
                 "them in the network's `classes`",
@@ -158,7 +158,7 @@ static bool check_shared_classes(const training *run)
 static bool check_shared_record(const training *run)
 {
     static const char *const keys[] = {"columns", "targets", "target_scaling"};
-    for (size_t i = 0; run->contributes && i < sizeof keys / sizeof *keys; i++) {
+    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
         const table *rows = i == 0 ? &run->data.inputs : run->data.answers;
         const json_t *own = json_object_get(rows->record, keys[i]);
         if (!own || json_array_size(own) == 1 || json_object_get(chain_record(&run->model), keys[i]))
@@ -171,6 +171,12 @@ static bool check_shared_record(const training *run)
         return false;
     }
     return true;
+}
+
+/* The daemon does this for a dataset, but never learns the names in a file. */
+static bool check_shared_meaning(const training *run)
+{
+    return !run->contributes || run->resident || (check_shared_classes(run) && check_shared_record(run));
 }
 
 /* Only a trial shows whether the token may save, and it must come before any row is spent. */
@@ -191,6 +197,15 @@ static bool open_session(training *run)
            (!run->out || check_may_save(&run->model.parts[PART_SEALED])) && check_owners(run);
 }
 
+static bool check_model_for_job(const training *run)
+{
+    const json_t *network = chain_field(&run->model, PART_SEALED, "network");
+    if (run->model.first != run->model.last)
+        return fail("%s is a split model, but a job trains one session", run->source);
+    resident_warn_of_unnamed_classes(&run->data, network);
+    return dataset_check_record(json_object_get(network, "data"));
+}
+
 static bool start_from_existing(training *run)
 {
     const chain *model = &run->model;
@@ -199,9 +214,7 @@ static bool start_from_existing(training *run)
     if (!(run->contributes ? open_round(run) : run->source ? open_file(run) : open_session(run)))
         return false;
     if (run->resident)
-        return (model->first == model->last ||
-                fail("%s is a split model, but a job trains one session", run->source)) &&
-               resident_check_model(&run->data, chain_field(model, PART_SEALED, "network"));
+        return check_model_for_job(run);
     if (!chain_open_data(model, &run->data, run->args, DATA_TO_TRAIN))
         return false;
     if (!run->args->text[OPT_RESUME])
@@ -293,6 +306,6 @@ bool training_start(training *run)
     run->out = given[OPT_OUT] ? given[OPT_OUT] : given[OPT_RESUME];
     owner_key_locate(&run->key, given[OPT_OWNER]);
     return check_options(run->args) && chain_connect(&run->model, run->args) && check_outputs(run) &&
-           open_model_and_data(run) && check_shared_classes(run) && check_shared_record(run) &&
+           open_model_and_data(run) && check_shared_meaning(run) &&
            chain_bind(&run->model, &run->data, DATA_TO_TRAIN) && check_regression(run) && check_outputs(run);
 }

@@ -155,20 +155,38 @@ static sn_status check_file(const sn_datasets *datasets, const char *id, sn_erro
 }
 
 static sn_status ask_worker(sn_worker *worker, uint64_t *network_batch, const sn_job *job,
-                            const sn_dataset_record *dataset, sn_error *error)
+                            const sn_dataset_record *dataset, const sn_body *meaning, sn_error *error)
 {
     sn_job_order order = sn_job_order_of(job);
 
     memcpy(order.dataset.dataset, dataset->id, sizeof order.dataset.dataset);
     order.dataset.layout = dataset->layout;
     order.dataset.rows = dataset->rows;
-    return sn_worker_check_job(worker, network_batch, &order, error);
+    return sn_worker_check_job(worker, network_batch, &order, meaning, error);
+}
+
+/* Only the worker knows the network, so it is told what the dataset says of its rows. */
+static sn_status check_plan(sn_keeper *keeper, sn_worker *worker, const sn_job *job,
+                            const sn_dataset_record *dataset, sn_error *error)
+{
+    const bool is_site = sn_federation_exists(&worker->terms.policy.federation) &&
+                         keeper->keys->is_listed(keeper->keys, worker->policy_keys.sites);
+    sn_body meaning = {.fields = json_pack("{sb}", "is_site", is_site)};
+    uint64_t batch;
+    sn_status status = meaning.fields ? sn_store_read_about(keeper->store, meaning.fields, dataset->id, error)
+                                      : sn_fail_memory(error);
+
+    if (status == SN_OK)
+        status = ask_worker(worker, &batch, job, dataset, &meaning, error);
+    sn_body_clear(&meaning);
+    return status;
 }
 
 /* The front is cut off first, so the model that is checked is the one that is trained. */
 static sn_status plan_job(sn_job *job, const sn_job_request *request, const sn_dataset_record *dataset,
-                          sn_seat *seat, sn_error *error)
+                          sn_keeper_request *call, sn_error *error)
 {
+    sn_seat *seat = call->seat;
     sn_job_plan *plan = &job->plan;
     uint64_t batch;
     sn_worker *worker;
@@ -176,10 +194,10 @@ static sn_status plan_job(sn_job *job, const sn_job_request *request, const sn_d
 
     if ((status = sn_seat_worker(seat, &worker, error)) != SN_OK ||
         (status = sn_worker_detach(worker, error)) != SN_OK ||
-        (status = ask_worker(worker, &batch, job, dataset, error)) != SN_OK ||
+        (status = ask_worker(worker, &batch, job, dataset, NULL, error)) != SN_OK ||
         (status = sn_job_plan_steps(plan, request, (int64_t)dataset->rows, batch, error)) != SN_OK ||
         (status = sn_job_plan_privacy(plan, request, sn_budget_delta(dataset), error)) != SN_OK ||
-        (status = ask_worker(worker, &batch, job, dataset, error)) != SN_OK ||
+        (status = check_plan(call->keeper, worker, job, dataset, error)) != SN_OK ||
         (status = sn_statement_check_room(&worker->privacy, plan, error)) != SN_OK ||
         (status = sn_seat_settle(seat, error)) != SN_OK)
         return status;
@@ -229,7 +247,7 @@ static sn_status start_job(sn_keeper_request *call, const sn_job_request *reques
     memcpy(job.session, session->id, sizeof job.session);
     memcpy(job.dataset, dataset.id, sizeof job.dataset);
     memcpy(job.owner, dataset.owner, sizeof job.owner);
-    if ((status = plan_job(&job, request, &dataset, call->seat, error)) != SN_OK ||
+    if ((status = plan_job(&job, request, &dataset, call, error)) != SN_OK ||
         (status = sn_budget_charge(&call->keeper->jobs, &job, &request->ticket, &dataset, error)) != SN_OK)
         return status;
     memcpy(call->item, job.id, sizeof job.id);

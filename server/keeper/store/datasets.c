@@ -143,6 +143,19 @@ sn_status sn_store_list_datasets(sn_store *store, json_t *list, const char *id, 
                      SQL_VALUES(SQL_INTEGER(SN_MAX_LISTED_DATASETS), key), append_dataset, list, error);
 }
 
+static sn_status set_about(void *fields, sqlite3_stmt *row, sn_error *error)
+{
+    return json_object_set_new(fields, "about", json_loads(sql_text(row, 0), 0, NULL)) == 0
+               ? SN_OK
+               : sn_fail_memory(error);
+}
+
+sn_status sn_store_read_about(sn_store *store, json_t *fields, const char *id, sn_error *error)
+{
+    return sql_query(store, "SELECT about FROM datasets WHERE id = ? AND about != ''", SQL_VALUES(id),
+                     set_about, fields, error);
+}
+
 sn_status sn_store_list_filled_datasets(sn_store *store, json_t *list, sn_error *error)
 {
     return sql_query(store, "SELECT id FROM datasets WHERE rows > 0", NULL, sql_append_object, list, error);

@@ -35,7 +35,7 @@ typedef struct {
     sn_dataset_reader items[SN_MAX_READERS];
 } sn_dataset_readers;
 
-/* What the owner says of a dataset. The daemon only passes it on. */
+/* What the owner says of a dataset. No budget covers it. */
 typedef struct {
     const char *name;
     const char *about; /* a JSON object's text, or NULL */
@@ -54,6 +54,8 @@ SN_MUST_USE sn_status sn_store_add_dataset(sn_store *store, const sn_dataset_rec
 /* Fails with 404 unless `key` is its owner or one of its readers. A NULL `key` is any. */
 SN_MUST_USE sn_status sn_store_find_dataset(sn_store *store, sn_dataset_record *out, const char *id,
                                             const char *key, sn_error *error);
+/* Sets the field `about` of `fields` to the dataset's, if it has one. */
+SN_MUST_USE sn_status sn_store_read_about(sn_store *store, json_t *fields, const char *id, sn_error *error);
 /* Appends the dataset `id` as the API shows it to `key`, if that may see it. A NULL `id` is each one, without
  * `about` and `readers`. */
 SN_MUST_USE sn_status sn_store_list_datasets(sn_store *store, json_t *list, const char *id, const char *key,

@@ -11,7 +11,7 @@ from typing import Any
 from sealnet._codec import Fields, FilePath
 from sealnet._files import write_private
 from sealnet.client import Client
-from sealnet.errors import Error, JobStopped, NotConfigured, NotFound
+from sealnet.errors import BadRequest, JobStopped, NotConfigured, NotFound
 from sealnet.session import Session
 
 SETTINGS_FILE, LAST_ROUND_FILE = "site.toml", "last-round.json"
@@ -19,7 +19,6 @@ OUTAGE_SECONDS = 120
 
 _LENGTHS = {"epochs", "steps"}
 _SERVERS_CHOICES = _LENGTHS | {"batch"}
-_READING = ("columns", "targets", "target_scaling")
 _PATHS = {"token_file", "state_dir", "ca", "client_cert", "client_key"}
 _TOP_LEVEL = {"dataset": str, "signers": list, "accepts": dict, "daemon": dict, "job": dict}
 _DAEMON = dict.fromkeys(_PATHS | {"url", "pin"}, str)
@@ -67,23 +66,6 @@ def _connect(folder: Path, daemon: Fields) -> Client:
     return Client(**options)
 
 
-def _meaning(network: Fields) -> Fields:
-    """What a network, or a dataset's `about`, says of how rows are read."""
-    record = network.get("data")
-    record = record if isinstance(record, dict) else {}
-    return {"classes": network.get("classes")} | {f"data.{key}": record.get(key) for key in _READING}
-
-
-def _check_meaning(about: Fields, network: Fields) -> None:
-    """Sites that each ordered their classes or columns in their own way would be averaged into nonsense."""
-    shared = _meaning(network)
-    for name, own in _meaning(about).items():
-        has_no_order = isinstance(own, list) and len(own) == 1 and name != "classes"
-        if own and own != shared[name] and (shared[name] or not has_no_order):
-            message = f"the dataset has {name} {own!r:.500}, but the model has {shared[name]!r:.500}"
-            raise NotConfigured(message, "dataset_mismatch", name)
-
-
 class Site:
     """A folder with a site.toml. Between rounds the site keeps one session on its daemon, and a note of it in
     the folder. So a request that comes again, even after a crash, is neither trained nor charged twice.
@@ -104,8 +86,8 @@ class Site:
             session.start_job(self._settings["dataset"], **job, key=request.hexdigest()).wait(
                 outage=OUTAGE_SECONDS
             )
-        except JobStopped:
-            session.delete()  # or a repeat would only find the same stopped job
+        except (BadRequest, JobStopped):
+            session.delete()  # it has nothing to give, and a repeat would only find the same stopped job
             raise
         return session.contribution(), session.describe()["federation"]["rows"]
 
@@ -127,10 +109,8 @@ class Site:
         accepts, signers = self._settings["accepts"], self._settings.get("signers")
         session = self.client.load(model, accepts=accepts, signers=signers)
         try:
-            about = self.client.dataset(self._settings["dataset"]).info().about
-            _check_meaning(about or {}, session.describe()["network"])
             write_private(self._note, json.dumps({"session": session.id, "request": request}).encode())
-        except (OSError, Error):
+        except OSError:
             session.delete()
             raise
         return session
