@@ -112,8 +112,8 @@ static void end_reading(reading *r)
     sn_scratch_clear(&r->ours);
 }
 
-/* Checks every value, and gives the norm of the site's whole change. */
-static sn_status measure_change(double *norm, reading *r, sn_error *error)
+/* Checks every value, and gives the share of the site's whole change that `most_norm`, unless 0, allows. */
+static sn_status measure_change(double *share, reading *r, double most_norm, sn_error *error)
 {
     double squares = 0;
 
@@ -124,12 +124,15 @@ static sn_status measure_change(double *norm, reading *r, sn_error *error)
         if (sn_weights_convert(&r->theirs, r->tensors[i], info, NN_VALUES, error) != SN_OK)
             return sn_fail(error, SN_INVALID, "bad_contribution", NULL,
                            "the contribution's %s holds NaN, infinity or a negative variance", info->name);
+        if (most_norm == 0)
+            continue;
         nn_tensor_read(r->engine, i, NN_VALUES, r->ours.data);
         const float *theirs = r->theirs.data, *ours = r->ours.data;
         for (size_t k = 0; k < info->count; k++)
             squares += ((double)theirs[k] - ours[k]) * ((double)theirs[k] - ours[k]);
     }
-    *norm = sqrt(squares);
+    const double norm = sqrt(squares);
+    *share = norm > most_norm ? most_norm / norm : 1;
     return SN_OK;
 }
 
@@ -138,14 +141,15 @@ static sn_status measure_change(double *norm, reading *r, sn_error *error)
 static void accumulate(double *sum, const reading *r, double weight, double share)
 {
     const double of_theirs = weight * share, of_ours = weight * (1 - share);
-    const float *theirs = r->theirs.data, *ours = r->ours.data;
+    const float *theirs = r->theirs.data, *ours = share < 1 ? r->ours.data : theirs; /* which counts for 0 */
 
     for (size_t i = 0; i < nn_tensor_count(r->engine); i++) {
         if (!r->tensors[i])
             continue;
         const size_t count = r->tensors[i]->count;
         memcpy(r->theirs.data, r->tensors[i]->data, count * sizeof(float));
-        nn_tensor_read(r->engine, i, NN_VALUES, r->ours.data);
+        if (share < 1)
+            nn_tensor_read(r->engine, i, NN_VALUES, r->ours.data);
         for (size_t k = 0; k < count; k++)
             *sum++ += of_theirs * theirs[k] + of_ours * ours[k];
     }
@@ -189,6 +193,15 @@ static bool is_open_for(const sn_tally *tally, const sn_digest *start)
     return tally->summary.sites > 0 && sn_digest_equal(&tally->start, start);
 }
 
+/* The model is not hashed again while nothing but contributions has changed the session. */
+static bool is_known_start(const sn_session *session, const sn_digest *start)
+{
+    const sn_tally *tally = &session->tally;
+
+    return is_open_for(tally, start) && tally->last_change > 0 &&
+           tally->last_change == session->history.changes;
+}
+
 static sn_status admit(const sn_session *session, int site, const sn_work_report *work, sn_error *error)
 {
     const sn_tally *tally = &session->tally;
@@ -196,7 +209,8 @@ static sn_status admit(const sn_session *session, int site, const sn_work_report
 
     if (site < 0 || site >= session->policy.federation.site_count || work->rows < 1)
         return sn_fail_message(error);
-    if ((status =
+    if (!is_known_start(session, &work->start) &&
+        (status =
              check_start(session, &work->start,
                          "the contribution began from other layers or weights than the session has; send "
                          "the site this session's model",
@@ -208,37 +222,37 @@ static sn_status admit(const sn_session *session, int site, const sn_work_report
     return SN_OK;
 }
 
-static void count_in(sn_session *session, int site, const sn_work_report *work, const reading *r, double norm)
+static void count_in(sn_session *session, int site, const sn_work_report *work, const reading *r,
+                     double share)
 {
     const int64_t most_rows = session->policy.federation.max_site_rows;
-    const double most_norm = session->policy.federation.max_update_norm;
     const double weight = (double)(most_rows > 0 && work->rows > most_rows ? most_rows : work->rows);
     sn_tally *tally = &session->tally;
 
-    accumulate(tally->sum.data, r, weight, most_norm > 0 && norm > most_norm ? most_norm / norm : 1);
+    accumulate(tally->sum.data, r, weight, share);
     tally->weight += weight;
     tally->steps += weight * (double)work->steps;
     tally->passes += weight * (double)work->passes;
     tally->sites[site / 8] |= (uint8_t)(1U << site % 8);
     tally->summary.sites++;
     randombytes_buf(&tally->summary.mark, sizeof tally->summary.mark);
-    session->history.changes++;
+    tally->last_change = ++session->history.changes;
 }
 
 sn_status sn_tally_add(sn_tally_summary *out, sn_session *session, int site, const sn_work_report *work,
                        const sn_body *tensors, sn_error *error)
 {
     reading r = {0};
-    double norm = 0;
+    double share = 1;
     sn_status status;
 
     if ((status = sn_gate_round(session, SN_CMD_CONTRIBUTION_ADD, error)) == SN_OK &&
         (status = admit(session, site, work, error)) == SN_OK &&
         (status = begin_reading(&r, session->model, tensors, error)) == SN_OK &&
-        (status = measure_change(&norm, &r, error)) == SN_OK &&
+        (status = measure_change(&share, &r, session->policy.federation.max_update_norm, error)) == SN_OK &&
         (is_open_for(&session->tally, &work->start) ||
          (status = open_tally(session, &work->start, error)) == SN_OK))
-        count_in(session, site, work, &r, norm);
+        count_in(session, site, work, &r, share);
     end_reading(&r);
     *out = session->tally.summary;
     return status;

@@ -10,6 +10,7 @@
 typedef struct {
     sn_tally_summary summary;
     sn_digest start;      /* of the model that its contributions began with */
+    uint64_t last_change; /* the session's count after its latest contribution to this worker, or 0 */
     sn_scratch sum;       /* a double for each value that travels, times each site's weight */
     double weight;        /* of all its sites */
     double steps, passes; /* summed as the values are */
