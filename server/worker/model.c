@@ -142,7 +142,7 @@ static sn_status check_classes(const sn_model *model, nn_layer_type next, sn_err
     const size_t outputs = nn_shape_size(nn_model_output_shape(model->engine));
 
     if ((next == NN_LAYER_SOFTMAX || next == NN_LAYER_COST) && classes > outputs)
-        return sn_fail(error, SN_INVALID, "invalid_value", NULL,
+        return sn_fail(error, SN_INVALID, "too_many_classes", NULL,
                        "the network names %zu classes, but this %s has only %zu outputs", classes,
                        nn_layer_names[next], outputs);
     return SN_OK;

@@ -127,13 +127,20 @@ static void data_that_does_not_fit_is_refused(void **state)
                    "emu");
 }
 
+/* Each run goes on to release the names that it has listed, which the sanitizers watch. */
 static void a_stray_label_is_traced_to_the_table(void **state)
 {
     (void)state;
-    run("sed '2s/cat/cta/' pets.csv >stray.csv\n"
-        "if sealnet train --network pets.json --data stray.csv --label kind --out no.age 2>said; then exit "
-        "1; fi\n"
-        "grep 'the classes come from stray.csv: .*cta' said");
+#define ON_STRAY " --data stray.csv --label kind --out refused"
+#define TRACE "the classes come from stray.csv: [\"=1+1\",\"cat\",\"cta\",\"dog\"]"
+    run("sed '2s/cat/cta/' pets.csv >stray.csv; jq '.network.subclasses = 1' pets.json >misspelt.json\n"
+        "printf '[net]\\ninputs=2\\nbatch=10\\n[connected]\\noutput=3\\n[softmax]\\n' >pets.cfg");
+    expect_refusal("sealnet train --network pets.json" ON_STRAY, TRACE);
+    expect_refusal("sealnet train --cfg pets.cfg" ON_STRAY, TRACE);
+
+    const outcome *other = expect_exit(1, "sealnet train --network misspelt.json" ON_STRAY);
+    assert_contains(other->err, "subclasses");
+    assert_null(strstr(other->err, "come from"));
 }
 
 int main(void)

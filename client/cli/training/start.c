@@ -52,9 +52,9 @@ static bool choose_rows(training *run, const json_t *network, const json_t *earl
 /* The daemon blames the network for too many classes, but the likelier cause is a stray label. */
 static bool explain_refusal(const training *run)
 {
-    const char *reason = sealnet_error_message(run->model.parts[PART_SEALED].client);
-    json_t *classes = run->data.answers->classes;
-    char *names = classes && strstr(reason, "classes") ? dump_json(json_incref(classes)) : NULL;
+    const char *code = sealnet_error_code(run->model.parts[PART_SEALED].client);
+    char *names =
+        strcmp(code, "too_many_classes") == 0 ? json_dumps(run->data.answers->classes, JSON_COMPACT) : NULL;
     if (names)
         note("the classes come from %s: %s", run->data.answers->path, names);
     free(names);
