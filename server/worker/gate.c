@@ -408,6 +408,8 @@ static const allowance network_fields[] = {
     {"seed", PLAIN_WEIGHTS}, /* it gives the initial weights */
     {NULL, 0},
 };
+
+static const allowance federation_fields[] = {{"rows", 0}, {"sites", 0}, {NULL, 0}};
 /* clang-format on */
 
 static const allowance *find_allowed(const allowance *list, unsigned rights, const char *name)
@@ -474,6 +476,7 @@ void sn_gate_reply(const sn_policy *policy, sn_role role, sn_command command, sn
 
     filter_fields(reply->fields, reply_fields, policy, rights);
     filter_fields(json_object_get(reply->fields, "network"), network_fields, policy, rights);
+    filter_fields(json_object_get(reply->fields, "federation"), federation_fields, policy, rights);
     filter_tensors(reply, policy, command);
     reply->file = (sn_bytes){0};
 }

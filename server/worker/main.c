@@ -212,7 +212,8 @@ static json_t *describe_privacy(const worker *self)
     return privacy;
 }
 
-/* Adds what the keeper, and not the model, knows of a session. */
+/* Adds what the keeper, and not the model, knows of a session. It comes after the gate, so it must take
+ * nothing from the model but the one bit of describe_privacy. */
 static sn_status add_terms(sn_body *description, const worker *self, sn_error *error)
 {
     const sn_session_terms *terms = &self->terms;

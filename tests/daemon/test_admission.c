@@ -1,5 +1,5 @@
 /* A federation in a model's policy: where it may come from, what a site accepts, and how large it may be. */
-#include "proto/key_list.h"
+#include "proto/policy.h"
 #include "server/common/system.h"
 #include "tests/daemon/forgery.h"
 
@@ -166,6 +166,50 @@ static void a_site_refuses_any_model_beyond_what_it_accepts(void **state)
         model_under(*state, with(with_federation("min_sites", json_integer(3)), "recipients", json_array())));
 }
 
+/* With its defaults, worded with no worker's help. */
+static json_t *in_full(json_t *given)
+{
+    sn_policy policy;
+    sn_policy_keys keys = {0};
+    sn_error error;
+
+    assert_int_equal(sn_policy_from_json(&policy, &keys, given, &error), SN_OK);
+    json_t *full = sn_policy_to_json(&policy, &keys);
+    sn_policy_keys_clear(&keys);
+    json_decref(given);
+    return full;
+}
+
+/* A description, less the fields that the gate lets through. */
+static json_t *added_after_the_gate(const test_session *session)
+{
+    static const char *const gated[] = {"state",    "network", "layers",    "shapes", "parameters",
+                                        "warnings", "dtype",   "rows_left", "step",   "lr"};
+    json_t *added = json_deep_copy(session_expect(session, 200, "GET", "", "")->json);
+
+    for (size_t i = 0; i < COUNT_OF(gated); i++)
+        json_object_del(added, gated[i]);
+    json_object_del(json_object_get(added, "federation"), "rows");
+    json_object_del(json_object_get(added, "federation"), "sites");
+    return added;
+}
+
+static void only_the_keepers_terms_are_added_after_the_gate(void **state)
+{
+    const test_session site = create(*state, json_pack("{so}", "accepts", accepts()));
+
+    load(&site, 200, model_under(*state, agreed_policy()));
+    for (int steps = 0; steps < 3; steps++, session_step(&site)) {
+        json_t *terms = json_pack("{ss so so s{si} s{s[] sb} ss}", "id", session_id(&site), "policy",
+                                  in_full(agreed_policy()), "accepts", accepts(), "federation", "round", 0,
+                                  "privacy", "jobs", "other_training", steps > 0, "signer",
+                                  reply_text(admin_get(*state, "/v1/info"), "signer"));
+        json_t *added = added_after_the_gate(&site);
+        expect_json(added, terms);
+        json_decref(added);
+    }
+}
+
 static void what_accepts_leaves_out_is_any_site_but_no_plain_weights(void **state)
 {
     const test_session wary =
@@ -306,6 +350,7 @@ int main(void)
         DAEMON_TEST(a_federation_comes_from_the_file_alone, NULL),
         DAEMON_TEST(a_plain_file_brings_no_federation, NULL),
         DAEMON_TEST(a_site_refuses_any_model_beyond_what_it_accepts, NULL),
+        DAEMON_TEST(only_the_keepers_terms_are_added_after_the_gate, NULL),
         DAEMON_TEST(what_accepts_leaves_out_is_any_site_but_no_plain_weights, NULL),
         DAEMON_TEST(a_sessions_own_policy_does_not_excuse_the_files, NULL),
         DAEMON_TEST(a_site_builds_no_model_of_its_own, NULL),

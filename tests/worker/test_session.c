@@ -38,6 +38,21 @@ static void the_gate_withholds_what_it_does_not_know(void **state)
     json_decref(wanted);
 }
 
+static void no_handler_can_speak_for_the_keeper(void **state)
+{
+    sn_policy open = sn_policy_profile(SN_PROFILE_OPEN);
+    sn_body reply = {.fields = json_pack("{si si si si si s{si si si}}", "id", 1, "policy", 2, "accepts", 3,
+                                         "signer", 4, "privacy", 5, "federation", "round", 6, "sum", 7,
+                                         "sites", 8)};
+    json_t *wanted = json_pack("{s{si}}", "federation", "sites", 8);
+
+    (void)state;
+    sn_gate_reply(&open, SN_ROLE_KEY, SN_CMD_DESCRIBE, &reply);
+    assert_true(json_equal(reply.fields, wanted));
+    sn_body_clear(&reply);
+    json_decref(wanted);
+}
+
 /* A dense layer of one weight and no bias under SGD: `fields` is the manifest. */
 static sn_body small_file(const float *weight)
 {
@@ -125,6 +140,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_gate_withholds_what_it_does_not_know),
+        cmocka_unit_test(no_handler_can_speak_for_the_keeper),
         cmocka_unit_test(impossible_manifests_are_refused_unquoted),
         cmocka_unit_test(impossible_tensors_are_refused_unquoted),
     };
