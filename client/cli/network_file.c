@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "client/cli/pasted_keys.h"
 #include "client/cli/report.h"
 #include "client/cli/text_file.h"
 #include "proto/command.h"
@@ -15,6 +16,7 @@ bool network_file_read(network_file *file, const char *path)
         return fail("%s is empty", path);
     if (!(file->body = parse_json(sn_buffer_bytes(&file->text), path)))
         return false;
+    trim_keys(json_object_get(file->body, "policy"));
     file->network = json_object_get(file->body, "network");
     if (!json_is_object(file->network) || !json_array_size(json_object_get(file->body, "layers")))
         return fail(

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/cli/pasted_keys.h"
 #include "client/cli/report.h"
 #include "client/cli/text_file.h"
 
@@ -231,6 +232,8 @@ static bool take_option(arguments *args, const command *cmd, int code, const cha
         return fail("%s has no option -%c", cmd->name, optopt);
     if (code == '?')
         return fail("%s has no option %.*s", cmd->name, (int)strcspn(word, "="), word);
+    if (code == FIRST_CODE + OPT_SIGNER || code == FIRST_CODE + OPT_TO)
+        return take_value(args, code - FIRST_CODE, trim_key(optarg));
     return take_value(args, code - FIRST_CODE, optarg ? optarg : "");
 }
 
@@ -280,8 +283,9 @@ json_t *option_real(const arguments *args, option_id id)
 json_t *read_spec(const char *text, const char *what, const char *name_field)
 {
     if (text[strspn(text, " \t\n")] == '{')
-        return parse_json(sn_text_bytes(text), what);
-    return strpbrk(text, "./") ? read_json_file(text) : json_pack("{so}", name_field, json_path(text));
+        return trim_keys(parse_json(sn_text_bytes(text), what));
+    return strpbrk(text, "./") ? trim_keys(read_json_file(text))
+                               : json_pack("{so}", name_field, json_path(text));
 }
 
 void options_print_help(const command *cmd)

@@ -5,9 +5,14 @@
 
 #include "client/cli/files.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/pasted_keys.h"
 #include "client/cli/report.h"
 #include "client/cli/text_file.h"
 #include "proto/accepts.h"
+
+#define CONTRIBUTION_HINT                                                                                    \
+    "if it is a site's contribution, it is never loaded: give it to 'sealnet federation average' at the "    \
+    "aggregator, with the round's model as --model"
 
 bool remote_ok(const remote *daemon, sealnet_status status, const char *what)
 {
@@ -50,7 +55,7 @@ bool remote_connect_to(remote *daemon, const arguments *args, const char *id)
 /* The daemon checks it too, but could not name the file. */
 static json_t *read_accepts(const char *path)
 {
-    json_t *json = read_json_file(path);
+    json_t *json = trim_keys(read_json_file(path));
     if (!json)
         return NULL;
     sn_accepts accepts;
@@ -194,22 +199,36 @@ bool remote_create(remote *daemon, const network_file *file)
     return network_ok(daemon, sealnet_workspace(daemon->session, NULL), file) && remote_describe(daemon);
 }
 
-static bool send_model(const remote *daemon, const model_file *model)
+static bool fail_not_a_recipient(const model_file *model)
 {
-    sealnet_reply *reply = NULL;
-    sealnet_status status = sealnet_load_model(daemon->session, model->bytes.data, model->bytes.size, &reply);
-
-    if (status == SEALNET_OK)
-        print_warnings(remote_take_fields(reply));
-    if (strcmp(sealnet_error_code(daemon->client), "not_a_recipient") != 0)
-        return remote_ok(daemon, status, model->path);
-    note("%s is not sealed to this daemon: most likely another daemon saved it, or this one has a new state "
-         "folder",
-         model->path);
+    if (model_file_has_one_recipient(model)) {
+        note("%s is sealed to one key alone, and not to this daemon's", model->path);
+        note(CONTRIBUTION_HINT);
+        note("if it is a model, another daemon saved it, or this one has a new state folder");
+    } else {
+        note("%s is not sealed to this daemon: most likely another daemon saved it, or this one has a new "
+             "state "
+             "folder",
+             model->path);
+    }
     return fail("use that daemon, or as the model's owner seal it for this one, whose recipient 'sealnet "
                 "info' prints: "
                 "sealnet seal --model %s --to RECIPIENT --out NEW.age",
                 model->path);
+}
+
+static bool send_model(const remote *daemon, const model_file *model)
+{
+    sealnet_reply *reply = NULL;
+    sealnet_status status = sealnet_load_model(daemon->session, model->bytes.data, model->bytes.size, &reply);
+    const char *code = sealnet_error_code(daemon->client);
+
+    if (status == SEALNET_OK)
+        print_warnings(remote_take_fields(reply));
+    if (strcmp(code, "not_a_recipient") == 0)
+        return fail_not_a_recipient(model);
+    return remote_ok(daemon, status, model->path) ||
+           (strcmp(code, "wrong_kind") == 0 && fail(CONTRIBUTION_HINT));
 }
 
 bool remote_load(remote *daemon, const model_file *model, const json_t *plain_policy)

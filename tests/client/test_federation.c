@@ -176,15 +176,52 @@ static void a_wrong_file_of_terms_is_named(void **state)
     expect_refusal("sealnet federation accepts accepts.json --out refused",
                    "accepts.json: policy.aggregator");
     expect_refusal("sealnet sessions load round0.age --accepts policy.json", "that is a policy");
-    expect_refusal("jq '.sites[1] += \" \"' accepts.json >pasted.json\n"
+    expect_refusal("jq '.sites[1] += \" x\"' accepts.json >pasted.json\n"
                    "sealnet sessions load round0.age --accepts pasted.json",
                    "pasted.json: accepts.sites[1]");
-    expect_refusal("jq '.federation.sites[1] += \" \"' policy.json >pasted.json\n"
+    expect_refusal("jq '.federation.sites[1] += \" x\"' policy.json >pasted.json\n"
                    "sealnet federation start --network net.json --policy pasted.json --out refused",
                    "pasted.json: policy.federation.sites[1]");
     expect_refusal("jq '.signer |= ascii_upcase' north.json >upper.json\n"
                    "sealnet federation policy" MEMBERS "upper.json --out refused",
                    "north.json and upper.json name the same daemon");
+}
+
+static void pasted_keys_are_read_like_clean_ones(void **state)
+{
+    (void)state;
+    run("soil() { printf '\\xef\\xbb\\xbf'; jq '(.. | strings | select(test(\"^(age1|sealnetsigner1)\"))) "
+        "|=\n"
+        "  \"\\ufeff \\t\\(.)\\u00a0 \\r\\n\"' $1 | sed 's/$/\\r/'; }\n"
+        "key() { printf '\\xef\\xbb\\xbf %%s \\r' $(jq -r .$1 hub.json); }\n"
+        "for name in hub north policy accepts; do soil $name.json >$name.txt; done\n"
+        "sealnet federation policy --aggregator hub.txt north.txt south.json west.json --out again.json\n"
+        "cmp again.json policy.json\n"
+        "sealnet federation accepts policy.txt --out again.json; cmp again.json accepts.json\n"
+        "sealnet federation start --network net.json --policy policy.txt --out first.age\n"
+        "sealnet federation contribute --state-dir west --model first.age --accepts accepts.txt --signer "
+        "\"$(key signer)\" \\\n"
+        "  --data west.csv --label outcome --out west.age\n"
+        "sealnet verify first.age --signer \"$(key signer)\"\n"
+        "sealnet seal --model first.age --to \"$(key recipient)\" --out second.age\n"
+        "jq --slurpfile p policy.json '.policy = $p[0]' net.json | soil >net.txt\n"
+        "sealnet train --network net.txt --data west.csv --label outcome --out third.age");
+    expect_exit(2, "sealnet verify first.age --signer ' '");
+}
+
+static void a_contribution_given_as_a_model_is_pointed_to_its_command(void **state)
+{
+    (void)state;
+#define HINT "give it to 'sealnet federation average'"
+    expect_refusal(AVERAGE "--model north.age south.age west.age --out refused", HINT);
+    expect_refusal(CONTRIBUTE("north") "--model north.age --out refused", HINT);
+    expect_refusal("sealnet predict --state-dir south --model north.age --data patients.csv", HINT);
+    const outcome *other = expect_exit(
+        1,
+        "sealnet seal --model round0.age --policy private --to $(jq -r .recipient hub.json) --out other.age\n"
+        "sealnet predict --state-dir south --model other.age --data patients.csv");
+    assert_contains(other->err, "is not sealed to this daemon");
+    assert_null(strstr(other->err, "contribution"));
 }
 
 static void a_bad_file_leaves_the_round_open(void **state)
@@ -268,6 +305,8 @@ int main(void)
         cmocka_unit_test_setup(a_run_that_could_not_contribute_is_refused_before_it_trains, new_round),
         cmocka_unit_test_setup(a_sites_columns_are_found_by_name_or_refused, new_round),
         cmocka_unit_test_setup(a_wrong_file_of_terms_is_named, new_round),
+        cmocka_unit_test_setup(pasted_keys_are_read_like_clean_ones, new_round),
+        cmocka_unit_test_setup(a_contribution_given_as_a_model_is_pointed_to_its_command, new_round),
         cmocka_unit_test_setup(a_bad_file_leaves_the_round_open, new_round),
         cmocka_unit_test_setup(a_session_collects_contributions_over_several_runs, new_round),
         cmocka_unit_test_setup(work_that_cannot_be_written_stays_on_the_daemon, new_round),

@@ -5,6 +5,7 @@
 #include "client/cli/files.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/owner/new_policy.h"
+#include "client/cli/pasted_keys.h"
 #include "client/cli/report.h"
 #include "client/cli/text_file.h"
 #include "proto/accepts.h"
@@ -50,7 +51,7 @@ typedef struct {
 
 static bool read_member(member *out, const char *path)
 {
-    json_t *info = read_json_file(path);
+    json_t *info = trim_keys(read_json_file(path));
     sn_age_recipient recipient;
     sn_signer signer;
     sn_error error;
@@ -165,7 +166,7 @@ static bool make_accepts(const arguments *args)
     sn_policy policy;
     sn_policy_keys keys = {0};
     bool ok = output_check(args->text[OPT_OUT], args->operands, 1) &&
-              (json = read_json_file(args->operand)) &&
+              (json = trim_keys(read_json_file(args->operand))) &&
               new_policy_parse_federated(&policy, &keys, json, args->operand) &&
               write_terms(args, narrowest_accepts(&policy, &keys), &policy, &keys);
     sn_policy_keys_clear(&keys);

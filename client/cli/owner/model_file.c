@@ -45,14 +45,13 @@ static bool decrypt(model_file *file, const owner_key *key)
     return true;
 }
 
-/* The count of recipients is all that a header shows. */
-static bool has_one_recipient(sn_bytes file)
+bool model_file_has_one_recipient(const model_file *file)
 {
     static const char stanza[] = "\n-> ";
     sn_bytes header, payload;
     sn_error error;
     size_t count = 0;
-    if (sn_age_split(&header, &payload, file, &error) != SN_OK)
+    if (sn_age_split(&header, &payload, sn_buffer_bytes(&file->bytes), &error) != SN_OK)
         return false;
     for (size_t at = 0; at < header.size; at++)
         count += sn_bytes_start_with((sn_bytes){header.data + at, header.size - at}, stanza);
@@ -64,7 +63,7 @@ static bool unseal(model_file *file, const char *key_path)
     owner_key key;
     bool ok = owner_key_read(&key, key_path) && decrypt(file, &key);
     owner_key_wipe(&key);
-    if (!ok && has_one_recipient(sn_buffer_bytes(&file->bytes)))
+    if (!ok && model_file_has_one_recipient(file))
         note("it is sealed to one key alone, as a contribution is to its aggregator, or a model with no "
              "owner to its daemon");
     return ok;

@@ -20,6 +20,8 @@ bool model_file_read(model_file *file, const char *path);
 bool model_file_open(model_file *file, const char *path, const char *key_path);
 /* The same for a file of any kind, such as a contribution. */
 bool model_file_open_any(model_file *file, const char *path, const char *key_path);
+/* Of a file that is still sealed. The count of recipients is all that its header shows. */
+bool model_file_has_one_recipient(const model_file *file);
 void model_file_free(model_file *file);
 
 #endif
