@@ -8,8 +8,8 @@
 
 #define PREFIX SN_FOLDER_CHECKPOINTS "/"
 #define SUFFIX ".age"
-#define MEAN_SUFFIX ".mean-" /* and its tally's mark: a whole checkpoint that waits for its round's record   \
-                              */
+/* With its tally's mark, it names a whole checkpoint that waits for its round's record. */
+#define MEAN_SUFFIX ".mean-"
 
 sn_checkpoint_name sn_checkpoint_name_of(const char *session)
 {
