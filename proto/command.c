@@ -214,6 +214,15 @@ static bool is_id_character(char c)
     return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '-';
 }
 
+bool sn_is_id(const char *text)
+{
+    size_t length = 0;
+
+    while (is_id_character(text[length]))
+        length++;
+    return length > 0 && length < SN_MAX_ID && !text[length];
+}
+
 static bool matches(const char *pattern, const char *path, sn_route *route)
 {
     route->id[0] = route->item[0] = '\0';

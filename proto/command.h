@@ -143,6 +143,9 @@ SN_MUST_USE sn_status sn_command_admit(sn_command command, sn_role role, sn_erro
 
 enum { SN_MAX_ID = 40 }; /* bytes in an id, with its terminator */
 
+/* Whether it could stand for a name in braces in a path. */
+bool sn_is_id(const char *text);
+
 typedef struct {
     sn_command command;
     char id[SN_MAX_ID];   /* what stood for "{id}", or "" */

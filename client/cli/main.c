@@ -7,6 +7,7 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/report.h"
+#include "client/cli/values.h"
 #include "client/lib/sealnet.h"
 
 enum { EXIT_USAGE = 2 };
@@ -95,6 +96,12 @@ static const command *find_command(char **words, int *used)
     return NULL;
 }
 
+static int point_to_help(const command *cmd)
+{
+    note("try 'sealnet %s --help'", cmd->name);
+    return EXIT_USAGE;
+}
+
 static int run_command(int count, char **words, bool help_only)
 {
     arguments args;
@@ -105,15 +112,17 @@ static int run_command(int count, char **words, bool help_only)
              used == 2 ? words[1] : "");
         return EXIT_USAGE;
     }
-    if (!help_only && !options_parse(&args, cmd, count - used + 1, words + used - 1)) {
-        note("try 'sealnet %s --help'", cmd->name);
-        return EXIT_USAGE;
-    }
+    if (!help_only && !options_parse(&args, cmd, count - used + 1, words + used - 1))
+        return point_to_help(cmd);
     if (help_only || args.text[OPT_HELP]) {
         options_print_help(cmd);
         return EXIT_SUCCESS;
     }
-    return cmd->run(&args) ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (!values_check(&args, cmd))
+        return point_to_help(cmd);
+    if (cmd->run(&args))
+        return EXIT_SUCCESS;
+    return usage_is_blamed() ? point_to_help(cmd) : EXIT_FAILURE;
 }
 
 static int dispatch(int count, char **words)

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,13 +10,14 @@
 #include "client/cli/pasted_keys.h"
 #include "client/cli/report.h"
 #include "client/cli/text_file.h"
+#include "proto/ranges.h"
 
 typedef struct {
     const char *name;
     const char *value; /* what its value is called, or NULL for a switch */
     const char *help;
     int64_t min, max, fallback; /* it is numeric if `max` is not 0 */
-    double below;               /* if not 0, it takes any number between 0 and this */
+    double least, most;         /* it takes fractions if `most` is not 0 */
 } option_info;
 
 // clang-format off
@@ -49,10 +49,14 @@ static const option_info options[OPT_COUNT] = {
     [OPT_OUT]        = {"out",        "FILE", .help = "where the result goes; replaced whole or not at all"},
     [OPT_EPOCHS]     = {"epochs",     "N",    "passes over the data (default: 1)", .min = 1, .max = 1000000, .fallback = 1},
     [OPT_BATCH]      = {"batch",      "N",    "a job's rows in each step; with privacy, their expected number", .min = 1, .max = INT32_MAX},
-    [OPT_EPSILON]    = {"epsilon",    "X",    "the privacy to spend; a smaller one hides more", .below = INFINITY},
-    [OPT_NOISE]      = {"noise",      "X",    "in place of --epsilon: the noise's deviation, as a multiple of the clip", .below = INFINITY},
-    [OPT_CLIP]       = {"clip",       "X",    "the longest that one row's gradient may be (default: 1)", .below = INFINITY},
-    [OPT_DELTA]      = {"delta",      "X",    "the delta of the guarantee (default: the dataset's, or 1e-5)", .below = 1},
+    [OPT_EPSILON]    = {"epsilon",    "X",    "the privacy to spend; a smaller one hides more",
+                        .least = SN_DP_MIN_EPSILON, .most = SN_DP_MAX_EPSILON},
+    [OPT_NOISE]      = {"noise",      "X",    "in place of --epsilon: the noise's deviation, as a multiple of the clip",
+                        .least = SN_DP_MIN_NOISE, .most = SN_DP_MAX_NOISE},
+    [OPT_CLIP]       = {"clip",       "X",    "the longest that one row's gradient may be (default: 1)",
+                        .least = SN_DP_MIN_CLIP, .most = SN_DP_MAX_CLIP},
+    [OPT_DELTA]      = {"delta",      "X",    "the delta of the guarantee (default: the dataset's, or 1e-5)",
+                        .least = SN_DP_MIN_DELTA, .most = SN_DP_MAX_DELTA},
     [OPT_SEED]       = {"seed",       "N",    "makes row order and a new network's weights repeatable",
                         .min = 0, .max = (INT64_C(1) << 53) - 1},
     [OPT_NO_SHUFFLE] = {"no-shuffle", NULL,   .help = "take rows in the file's order"},
@@ -75,10 +79,10 @@ static const option_info options[OPT_COUNT] = {
     [OPT_SCOPE]      = {"scope",      "WORD", .help = "predict or train"},
     [OPT_MAX_SESSIONS] = {"max-sessions", "N",    "sessions at one time", .min = 1, .max = INT32_MAX},
     [OPT_MAX_MEMORY]   = {"max-memory",   "SIZE", "bytes in each session; K, M and G are powers of 1024",
-                          .min = 1, .max = (INT64_C(1) << 53) - 1},
-    [OPT_MAX_RATE]     = {"max-rate",     "N",    "requests a second", .min = 1, .max = INT32_MAX},
+                          .min = 1, .max = SN_MAX_QUOTA_BYTES},
+    [OPT_MAX_RATE]     = {"max-rate",     "N",    "requests a second", .min = 1, .max = SN_MAX_QUOTA_RATE},
     [OPT_MAX_DATASETS] = {"max-datasets", "N",    "datasets at one time", .min = 1, .max = INT32_MAX},
-    [OPT_MAX_DATA]     = {"max-data",     "SIZE", "bytes in all its datasets", .min = 1, .max = (INT64_C(1) << 53) - 1},
+    [OPT_MAX_DATA]     = {"max-data",     "SIZE", "bytes in all its datasets", .min = 1, .max = SN_MAX_QUOTA_BYTES},
     [OPT_HEAD]       = {"head",       "HEAD", .help = "an earlier run's head, which the log must still hold"},
     [OPT_DTYPE]      = {"dtype",      "WORD", .help = "int8, bf16 or f32"},
     [OPT_INFERENCE]  = {"inference",  NULL,   .help = "the plan for prediction, in place of that for training"},
@@ -142,11 +146,9 @@ static bool take_real(arguments *args, int id, const char *text)
     const option_info *option = &options[id];
     char *end;
     double value = args->real[id] = strtod(text, &end);
-    if (!*end && value > 0 && value < option->below)
-        return true;
-    if (isinf(option->below))
-        return fail("--%s must be a number above 0, not '%s'", option->name, text);
-    return fail("--%s must be a number between 0 and %g, not '%s'", option->name, option->below, text);
+    return (!*end && value >= option->least && value <= option->most) ||
+           fail("--%s must be a number from %.9g to %.9g, not '%s'", option->name, option->least,
+                option->most, text);
 }
 
 static bool take_value(arguments *args, int id, const char *value)
@@ -167,7 +169,7 @@ static bool take_value(arguments *args, int id, const char *value)
         return take_partition(args, value);
     if (id == OPT_DECIMAL && strcmp(value, ".") != 0 && strcmp(value, ",") != 0)
         return fail("--decimal must be '.' or ',', not '%s'", value);
-    if (option->below > 0)
+    if (option->most > 0)
         return take_real(args, id, value);
     if (!option->max)
         return true;
@@ -266,7 +268,7 @@ bool options_refuse(const arguments *args, option_set set, const char *reason)
 {
     for (int id = 0; id < OPT_COUNT; id++)
         if (has(set, id) && args->text[id])
-            return fail("--%s %s", options[id].name, reason);
+            return fail_usage("--%s %s", options[id].name, reason);
     return true;
 }
 
@@ -280,12 +282,22 @@ json_t *option_real(const arguments *args, option_id id)
     return args->text[id] ? json_real(args->real[id]) : NULL;
 }
 
+static bool is_json(const char *spec)
+{
+    return spec[strspn(spec, " \t\n")] == '{';
+}
+
+bool spec_is_file(const char *text)
+{
+    return !is_json(text) && strpbrk(text, "./");
+}
+
 json_t *read_spec(const char *text, const char *what, const char *name_field)
 {
-    if (text[strspn(text, " \t\n")] == '{')
-        return trim_keys(parse_json(sn_text_bytes(text), what));
-    return strpbrk(text, "./") ? trim_keys(read_json_file(text))
-                               : json_pack("{so}", name_field, json_path(text));
+    if (spec_is_file(text))
+        return trim_keys(read_json_file(text));
+    return is_json(text) ? trim_keys(parse_json(sn_text_bytes(text), what))
+                         : json_pack("{so}", name_field, json_path(text));
 }
 
 void options_print_help(const command *cmd)

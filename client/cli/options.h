@@ -108,7 +108,7 @@ typedef struct {
 
 /* Reads what follows the command's name, which is argv[0]. Says what is wrong if it fails. */
 bool options_parse(arguments *args, const command *cmd, int argc, char **argv);
-/* Refuses the first of `set` that is given, with "--NAME" and then `reason`. */
+/* Refuses the first of `set` that is given, with "--NAME" and then `reason`, as a usage error. */
 bool options_refuse(const arguments *args, option_set set, const char *reason);
 /* Each gives a new value, or NULL if the option is not given. */
 json_t *option_integer(const arguments *args, option_id id);
@@ -117,5 +117,6 @@ void options_print_help(const command *cmd);
 /* A SPEC's value, for the caller to release: JSON, a file of it, or a name for the member `name_field`.
  * `what` names it in an error. Says why if it gives NULL. */
 json_t *read_spec(const char *text, const char *what, const char *name_field);
+bool spec_is_file(const char *text);
 
 #endif

@@ -17,7 +17,7 @@ enum { JSON_STYLE = JSON_ENCODE_ANY | JSON_REAL_PRECISION(9) };
 
 enum { NAME_WIDTH = 12 };
 
-static bool status_line_is_open;
+static bool status_line_is_open, usage_is_wrong;
 
 /* Controls of both ranges, line separators, and the marks that turn text round. */
 static bool acts_on_terminal(uint32_t code)
@@ -77,6 +77,16 @@ void note(const char *format, ...)
     fputs("sealnet: ", stderr);
     put_text(stderr, message);
     putc('\n', stderr);
+}
+
+void blame_usage(void)
+{
+    usage_is_wrong = true;
+}
+
+bool usage_is_blamed(void)
+{
+    return usage_is_wrong;
 }
 
 void print_json(FILE *out, json_t *value)

@@ -14,7 +14,12 @@ const char *put_character(FILE *out, const char *text);
 void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* `return fail(...)` from a function that returns whether it succeeded. */
 #define fail(...) (note(__VA_ARGS__), false)
+/* The same for a fault that the command line alone shows, which makes the exit status 2. */
+#define fail_usage(...) (blame_usage(), fail(__VA_ARGS__))
 #define fail_memory() fail("out of memory")
+
+void blame_usage(void);
+bool usage_is_blamed(void);
 
 /* Redraws the terminal's last line. The next note, or a NULL `text`, moves below it. */
 void report_status_line(const char *text);

@@ -10,6 +10,8 @@
 
 #include "client/lib/internal.h"
 
+#include "client/lib/url.h"
+
 #define PIN_FILE "tls.pin"
 #define PIN_PREFIX "sha256//"
 
@@ -108,23 +110,20 @@ static bool is_loopback(const char *host)
 
 static sealnet_status check_url(sealnet_client *client, sn_endpoint *endpoint)
 {
-    char *url = endpoint->url, *host = NULL;
+    char *url = endpoint->url;
     if (!url)
         return fail_setting(client, "url",
                             "no daemon is named: set SEALNET_URL and SEALNET_TOKEN, or SEALNET_STATE_DIR");
     for (size_t length = strlen(url); length && url[length - 1] == '/';)
         url[--length] = '\0';
 
-    CURLU *parts = curl_url();
-    endpoint->is_tls = strncasecmp(url, "https://", 8) == 0;
-    bool valid = (endpoint->is_tls || strncasecmp(url, "http://", 7) == 0) && sn_is_word(url) &&
-                 !strpbrk(url, "@?#") && curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK &&
-                 curl_url_get(parts, CURLUPART_HOST, &host, 0) == CURLUE_OK;
+    char *host = sn_url_host(url);
+    const bool valid = host != NULL;
+    endpoint->is_tls = sn_url_is_tls(url);
     endpoint->is_loopback = valid && is_loopback(host);
     curl_free(host);
-    curl_url_cleanup(parts);
     return valid ? SEALNET_OK
-                 : fail_setting(client, "url", "the daemon's URL must look like http://127.0.0.1:7878");
+                 : fail_setting(client, "url", "the daemon's URL must look like " SN_URL_EXAMPLE);
 }
 
 static sealnet_status check_token(sealnet_client *client, const sn_endpoint *endpoint)

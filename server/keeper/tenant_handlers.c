@@ -2,7 +2,7 @@
 #include "proto/fields.h"
 #include "server/keeper/handlers.h"
 
-enum { MAX_NAME = 200, MAX_RATE = 1000000000 };
+#include "proto/ranges.h"
 
 /* null, as a listing shows it, is no limit. */
 static sn_status read_limit(int64_t *out, const json_t *quota, const char *name, int64_t most,
@@ -22,10 +22,11 @@ static sn_status read_quota(sn_quota *out, const json_t *fields, sn_error *error
     if ((status = sn_fields_known(quota, SN_NAMES("sessions", "memory", "rate", "datasets", "dataset_bytes"),
                                   error)) != SN_OK ||
         (status = read_limit(&out->sessions, quota, "sessions", INT32_MAX, error)) != SN_OK ||
-        (status = read_limit(&out->memory, quota, "memory", INT64_C(1) << 50, error)) != SN_OK ||
-        (status = read_limit(&out->rate, quota, "rate", MAX_RATE, error)) != SN_OK ||
+        (status = read_limit(&out->memory, quota, "memory", SN_MAX_QUOTA_BYTES, error)) != SN_OK ||
+        (status = read_limit(&out->rate, quota, "rate", SN_MAX_QUOTA_RATE, error)) != SN_OK ||
         (status = read_limit(&out->datasets, quota, "datasets", INT32_MAX, error)) != SN_OK ||
-        (status = read_limit(&out->dataset_bytes, quota, "dataset_bytes", INT64_C(1) << 50, error)) != SN_OK)
+        (status = read_limit(&out->dataset_bytes, quota, "dataset_bytes", SN_MAX_QUOTA_BYTES, error)) !=
+            SN_OK)
         sn_error_within(error, "quota");
     return status;
 }
@@ -40,7 +41,7 @@ sn_status sn_create_key(sn_keeper_request *call, sn_error *error)
 
     if ((status = sn_fields_known(fields, SN_NAMES("name", "quota"), error)) != SN_OK ||
         (status = sn_fields_require(fields, SN_NAMES("name"), error)) != SN_OK ||
-        (status = sn_field_string(&name, fields, "name", MAX_NAME, error)) != SN_OK ||
+        (status = sn_field_string(&name, fields, "name", SN_MAX_TITLE, error)) != SN_OK ||
         (status = read_quota(&quota, fields, error)) != SN_OK)
         return status;
     if (!name[0])

@@ -144,11 +144,21 @@ void assert_nothing_left_behind(void)
     assert_string_equal(run("sealnet sessions; find . -name '.sealnet-*' -o -name 'refused*'")->out, "");
 }
 
-void expect_refusal(const char *command, const char *message)
+static void expect_failure(int status, const char *command, const char *message)
 {
-    const outcome *result = expect_exit(1, "%s", command);
+    const outcome *result = expect_exit(status, "%s", command);
     assert_contains(result->err, message);
     assert_string_equal(result->out, "");
     assert_null(strstr(result->err, "rows/s"));
     assert_nothing_left_behind();
+}
+
+void expect_refusal(const char *command, const char *message)
+{
+    expect_failure(1, command, message);
+}
+
+void expect_misuse(const char *command, const char *message)
+{
+    expect_failure(2, command, message);
 }

@@ -35,6 +35,8 @@ const outcome *expect_exit(int status, const char *format, ...) __attribute__((f
 
 /* The command must exit with 1 and say `message`, leaving no result, session or temporary file. */
 void expect_refusal(const char *command, const char *message);
+/* The same with 2, for a command line that is wrong in itself. */
+void expect_misuse(const char *command, const char *message);
 void assert_nothing_left_behind(void);
 
 /* Saves the manual's fenced block that follows the comment <!-- tested: NAME --> as the file NAME. */

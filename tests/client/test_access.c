@@ -25,7 +25,7 @@ static void a_token_works_until_it_is_revoked(void **state)
         expect_exit(1, "SEALNET_TOKEN=$(jq -r .token token) sealnet predict --session $(<id) --data x.idx");
     assert_contains(result->err, "set SEALNET_TOKEN");
     run("sealnet sessions delete $(<id)");
-    expect_refusal("sealnet keys revoke ../sessions", "not an id");
+    expect_misuse("sealnet keys revoke ../sessions", "must be an id");
 }
 
 static void a_train_token_trains_a_session_but_does_not_save_it(void **state)
@@ -113,7 +113,7 @@ static void a_key_has_its_quota_and_its_name_stays_text(void **state)
     assert_contains(result->err, "cannot create a session");
     assert_int_equal(strcspn(result->out, "\n") + 1, strlen(result->out));
     run("sealnet keys revoke $(jq -r .id key); sealnet keys | cmp - /dev/null");
-    expect_refusal("sealnet keys create $'\\xff'", "must be UTF-8");
+    expect_misuse("sealnet keys create $'\\xff'", "must be UTF-8");
     expect_exit(2, "sealnet keys create big --max-memory 99999999999999G");
 }
 
@@ -138,7 +138,7 @@ static void the_daemons_log_verifies(void **state)
     run("sealnet audit >log; grep -q '^1 .* daemon  start' log; head=$(tail -n 1 log | sed 's/.* //')\n"
         "sealnet rotate; sealnet audit --head $head --json | jq -se '.[-2].action == \"rotate\" and "
         ".[-1].verified == length - 1'");
-    expect_refusal("sealnet audit --head 12", "--head must be");
+    expect_misuse("sealnet audit --head 12", "--head must be");
 }
 
 /* Serves the real log of `log.json` in pages of two entries, after `filter` has changed its first four. */

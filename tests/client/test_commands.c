@@ -110,7 +110,7 @@ static void sessions_are_listed_shown_used_and_deleted(void **state)
     assert_contains(result->out, "layers[1]    {");
     assert_contains(result->out, "deleted ");
     expect_refusal("sealnet sessions delete 0123456789abcdef", "sealnet: 0123456789abcdef: ");
-    expect_refusal("sealnet sessions show ../info", "not a session's id");
+    expect_misuse("sealnet sessions show ../info", "must be an id");
 }
 
 static void the_daemon_is_found_in_each_way(void **state)
@@ -178,6 +178,81 @@ static void a_wrong_command_line_exits_with_2(void **state)
     assert_string_equal(run("sealnet --version")->out, "sealnet " SN_VERSION "\n");
 }
 
+#define TRAIN "train --network a --data b --out c "
+#define JOB "train --network a --dataset d --out c "
+#define SEAL "seal --model a --to $(sealnet info --json | jq -r .recipient) --out c "
+#define PLAN "privacy --rows 9 --batch 1 "
+#define CREATE "dataset create --data a "
+
+/* None of these files exists, and that is not what is reported. */
+static void a_wrong_value_or_mix_of_options_exits_with_2(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"tokens create --session s --scope all", "--scope must be one of predict, train"},
+        {"quantize --session s --dtype int4", "--dtype must be"},
+        {"info --url localhost:1", "--url must look like"},
+        {"audit --head 7", "--head must be"},
+        {"plan --session a/b", "--session must be an id"},
+        {"jobs list --dataset ..", "--dataset must be an id"},
+        {"jobs show 'a b'", "ID must be an id"},
+        {"verify a --signer me", "--signer must be"},
+        {"sessions load a --signer me", "--signer must be"},
+        {"seal --model a --to me --out c", "--to must be"},
+        {SEAL "--optimizer adan", "--optimizer: type must be one of"},
+        {SEAL "--schedule '{\"type\": 1}'", "--schedule: type must be one of"},
+        {TRAIN "--policy secret", "policy.profile"},
+        {TRAIN "--policy '{\"max_rows\": -1}'", "policy.max_rows"},
+        {TRAIN "--policy '{'", "not valid JSON"},
+        {PLAN "--epsilon 1e-4", "from 0.001 to 1000000"},
+        {PLAN "--noise 2e6", "from 0.01 to 1000000"},
+        {PLAN "--noise 1 --delta 0.6", "from 1e-30 to 0.5"},
+        {JOB "--noise 1 --clip 1e-7", "from 1e-06 to 1000000"},
+        {"keys create k --max-rate 1000000001", "--max-rate must be"},
+        {"keys create k --max-memory 1048577G", "--max-memory must be"},
+        {"keys create k --max-data 1048577G", "--max-data must be"},
+        {"keys create ''", "NAME must be"},
+        {CREATE "--title $(printf %0201d 0)", "1 to 200 bytes"},
+        {CREATE "--classes a,a", "--classes must"},
+        {CREATE "--classes '[1'", "not valid JSON"},
+        {CREATE "--shape 1,0", "--shape must"},
+        {CREATE "--epsilon 1 --readers k:0.0001", "--readers must"},
+        {"dataset readers d --readers 'k 1'", "--readers must"},
+        {"federation policy a b --aggregator c --min-sites 3 --out d", "--min-sites must be from 1 to 2"},
+        {"privacy --rows 9 --batch 10 --noise 1", "more than the 9 rows"},
+        {"predict --model a --data b --csv --json", "exclude each other"},
+        {"predict --model a --data b --policy open", "--policy goes with --cfg"},
+        {"predict --cfg a --data b", "--cfg needs --weights"},
+        {"quantize --session s", "give --data"},
+        {SEAL "--weights w", "go together"},
+        {TRAIN "--owner k --no-owner", "exclude each other"},
+        {TRAIN "--epsilon 1", "goes with --dataset"},
+        {TRAIN "--partition 1:2", "go with --cfg"},
+        {TRAIN "--plot c", "both name"},
+        {JOB "--epsilon 1 --noise 1", "exclude each other"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_contains(expect_exit(2, "sealnet %s", cases[i][0])->err, cases[i][1]);
+    expect_exit(1, "sealnet " TRAIN "--policy missing.json");
+    expect_exit(1, "sealnet jobs show none");
+}
+
+static void every_type_of_the_daemons_passes_as_an_option(void **state)
+{
+    (void)state;
+    for (const char *const *name = (const char *const[]){"Optimizer", "Schedule", NULL}; *name; name++) {
+        const outcome *result = run("name=%s key=$(sealnet info --json | jq -r .recipient)\n"
+                                    "types=$(sealnet openapi | jq -r --arg name $name '.components.schemas "
+                                    "as $all | $all[$name].anyOf[]"
+                                    " | if has(\"$ref\") then $all[.[\"$ref\"] | split(\"/\")[-1]] else . "
+                                    "end | .properties.type.enum[]')\n"
+                                    "for type in $types; do sealnet seal --model a --to $key --out c "
+                                    "--${name,} $type || echo $?; done | sort -u",
+                                    *name);
+        assert_string_equal(result->out, "1\n"); /* for the missing model */
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -193,6 +268,8 @@ int main(void)
         cmocka_unit_test(a_command_waits_for_a_starting_daemon),
         cmocka_unit_test(a_closed_pipe_ends_predict_by_sigpipe),
         cmocka_unit_test(a_wrong_command_line_exits_with_2),
+        cmocka_unit_test(a_wrong_value_or_mix_of_options_exits_with_2),
+        cmocka_unit_test(every_type_of_the_daemons_passes_as_an_option),
     };
     return cmocka_run_group_tests(tests, shell_setup, test_daemon_teardown);
 }

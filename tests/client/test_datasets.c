@@ -38,22 +38,22 @@ static void an_upload_is_closed_listed_and_deleted(void **state)
         "dataset)\"");
     run(CREATE "--data <(gzip <wide.idx) --labels wide.txt --json | jq -e '.rows == 3 and .closed'");
     expect_refusal("sealnet dataset show 0123", "0123: ");
-    expect_refusal("sealnet dataset delete ../sessions", "not an id");
+    expect_misuse("sealnet dataset delete ../sessions", "must be an id");
 }
 
 static void nothing_found_in_the_rows_is_published_unasked(void **state)
 {
     (void)state;
     expect_no_dataset(CREATE PETS "--epsilon 1", "--classes");
-    expect_no_dataset(CREATE PETS "--epsilon 1 --classes dog,cat,axolotl --standardize", "--publish");
+    expect_misuse(CREATE PETS "--epsilon 1 --classes dog,cat,axolotl --standardize", "--publish");
     expect_no_dataset(CREATE PETS "--epsilon 1 --classes dog,cat", "pets.csv:4");
-    expect_no_dataset(CREATE PETS "--epsilon 1 --classes dog,dog", "none twice");
+    expect_misuse(CREATE PETS "--epsilon 1 --classes dog,dog", "none twice");
     expect_no_dataset(CREATE SAMPLE_DATA "--epsilon 1 --classes a,b", "only classes 0 to 1");
     expect_no_dataset(CREATE SAMPLE_DATA "--shape 5", "the dataset takes [5]");
-    expect_no_dataset(CREATE PETS "--readers abc", "needs a budget");
-    expect_no_dataset(CREATE SAMPLE_DATA "--epsilon 1 --readers abc:0", "--readers must be");
-    assert_contains(expect_exit(2, CREATE PETS "--epsilon nan")->err, "above 0");
-    assert_contains(expect_exit(2, CREATE PETS "--epsilon 1 --delta 1")->err, "between 0 and 1");
+    expect_misuse(CREATE PETS "--readers abc", "needs a budget");
+    expect_misuse(CREATE SAMPLE_DATA "--epsilon 1 --readers abc:0", "--readers must be");
+    assert_contains(expect_exit(2, CREATE PETS "--epsilon nan")->err, "from 0.001 to");
+    assert_contains(expect_exit(2, CREATE PETS "--epsilon 1 --delta 1")->err, "from 1e-30 to 0.5");
     assert_contains(run(CREATE SAMPLE_DATA "--epsilon 1 --delta 0.01")->err, "published whole");
     assert_null(strstr(run(CREATE SAMPLE_DATA "--epsilon 1 --delta 0.009")->err, "published whole"));
 

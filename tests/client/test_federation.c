@@ -93,11 +93,9 @@ static void the_policy_lists_each_member_and_keeps_its_options(void **state)
     assert_contains(result->err, "may work out another's update");
 
     static const char *const cases[][2] = {
-        {MEMBERS "--min-sites 4", "policy.federation.min_sites"},
         {MEMBERS "./north.json", "north.json and ./north.json name the same daemon"},
         {MEMBERS "net.json", "net.json must hold a daemon's recipient and signer"},
         {MEMBERS "--policy infer", "forbids training"},
-        {MEMBERS "--policy '{\"recipients\": 1}'", "recipients are a list"},
         {MEMBERS "--policy '{\"federation\": {\"proximal\": -1}}'", "policy.federation.proximal"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -105,6 +103,9 @@ static void the_policy_lists_each_member_and_keeps_its_options(void **state)
         snprintf(command, sizeof command, "sealnet federation policy --out refused %s", cases[i][0]);
         expect_refusal(command, cases[i][1]);
     }
+    expect_refusal("echo '{\"recipients\": 1}' >odd.json; sealnet federation policy --out refused " MEMBERS
+                   "--policy odd.json",
+                   "recipients are a list");
     expect_refusal("sealnet federation policy" MEMBERS "--out west.json", "one of the inputs");
     expect_refusal("echo {} >none.json; sealnet federation accepts none.json --out refused", "no federation");
     expect_refusal("sealnet federation start --network net.json --policy open --out refused",

@@ -67,7 +67,7 @@ static void a_plan_is_what_the_job_is_charged(void **state)
                                     "7 and .epoch == 2 and .epsilon == $plan[0].epsilon'\n"
                                     "sealnet inspect m.age --json | jq -e '.network.schedule.steps == 7 and "
                                     ".privacy.jobs[0].steps == 7'");
-    expect_refusal("sealnet privacy --rows 10 --batch 11 --noise 1", "more than the 10 rows");
+    expect_misuse("sealnet privacy --rows 10 --batch 11 --noise 1", "more than the 10 rows");
     assert_contains(expect_exit(2, "sealnet privacy --rows 10 --batch 1")->err, "--epsilon X and --noise X");
 }
 
@@ -79,10 +79,6 @@ static void mistakes_cost_nothing(void **state)
         {TRAIN "--epsilon 1 --out nowhere/refused", "nowhere"},
         {TRAIN "--epsilon 3 --out refused", "nothing was charged"},
         {TRAIN "--epsilon 1 --batch 101 --out refused", "nothing was charged"},
-        {TRAIN "--epsilon 1 --noise 1 --out refused", "exclude each other"},
-        {TRAIN "--clip 1 --out refused", "--clip goes with --epsilon"},
-        {TRAIN "--epsilon 1 --holdout 0.1 --out refused", "--holdout goes with --data"},
-        {TRAIN_SAMPLE "--epsilon 1 --out refused", "--epsilon goes with --dataset"},
 #define TRAIN_CHANGED(change)                                                                                \
     "jq '" change "' net.json >changed.json; sealnet train --network changed.json --dataset $(cat id) "      \
     "--epsilon 1 --out refused"
@@ -94,6 +90,8 @@ static void mistakes_cost_nothing(void **state)
     run(NEW_DATASET("--epsilon 2 --classes a,b,c,d"));
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         expect_refusal(cases[i][0], cases[i][1]);
+    expect_misuse(TRAIN "--clip 1 --out refused", "--clip goes with --epsilon");
+    expect_misuse(TRAIN "--epsilon 1 --holdout 0.1 --out refused", "--holdout goes with --data");
     run(SHOW_DATASET "'.spent == 0'");
 }
 

@@ -121,8 +121,8 @@ static void data_that_does_not_fit_is_refused(void **state)
     (void)state;
     expect_refusal("sealnet train --network net.json --data x.idx --out refused", "--labels");
     run(TRAIN_PETS "--out m.age");
-    expect_refusal("sealnet train --model m.age --data pets.csv --standardize --out refused",
-                   "for a new network");
+    expect_misuse("sealnet train --model m.age --data pets.csv --standardize --out refused",
+                  "for a new network");
     expect_refusal("sed 's/dog/emu/' pets.csv >emu.csv; sealnet evaluate --model m.age --data emu.csv",
                    "emu");
 }

@@ -95,9 +95,9 @@ static void a_network_and_its_weights_are_sealed_under_a_policy(void **state)
     "jq '" filter                                                                                            \
     "' net.json >edited.json; sealnet seal --network edited.json --weights weights --out refused" TO_DAEMON
     expect_refusal(SEAL_EDITED(".polcy = 1"), "no field 'polcy'");
-    expect_refusal(SEAL_EDITED(".") "--policy secret", "policy");
+    expect_misuse(SEAL_EDITED(".") "--policy secret", "policy");
     expect_refusal(SEAL_EDITED(".") "--schedule cosine", "network.schedule.steps");
-    expect_refusal(SEAL_EDITED(".") "--to age1short", "--to must be");
+    expect_misuse(SEAL_EDITED(".") "--to age1short", "--to must be");
     expect_refusal(SEAL_EDITED(".policy = {expires: \"2001-01-01T00:00:00Z\"}"), "has passed");
     expect_refusal("truncate -s -4 weights; printf '\\0\\0\\300\\177' >>weights; " SEAL_EDITED("."),
                    "NaN or infinity");
@@ -134,7 +134,7 @@ static void verify_fails_on_any_change_or_another_signer(void **state)
     (void)state;
     run("sealnet verify m.age --signer $(sealnet info --json | jq -r .signer)");
     expect_refusal("sealnet verify m.age --signer $(sealnet whoami --json | jq -r .signer)", "is signed by");
-    expect_refusal("sealnet verify m.age --signer me", "--signer must be");
+    expect_misuse("sealnet verify m.age --signer me", "--signer must be");
     expect_refusal("(head -c -4 plain; printf AAAA) >changed; sealnet verify changed", "signature");
     expect_refusal("age -r $(age-keygen -y " DEFAULT_KEY
                    ") changed >forged; sealnet unseal forged --out refused",

@@ -111,9 +111,9 @@ static void what_cannot_work_is_refused_with_the_remedy(void **state)
                    "\"gradients\": true");
     expect_refusal("sealnet predict" FROM_CFG "--data x.idx --partition 2:9", "net.cfg");
     expect_refusal("sealnet predict" FROM_CFG "--data x.idx --partition 4:4 --policy split", "only the cost");
-    expect_refusal("sealnet predict --cfg net.cfg --data x.idx", "needs --weights");
+    expect_misuse("sealnet predict --cfg net.cfg --data x.idx", "needs --weights");
     expect_refusal("sealnet predict --cfg net.cfg --weights y.idx --data x.idx", "y.idx");
-    expect_refusal("sealnet predict --model whole.age --partition 1:1 --data x.idx", "go with --cfg");
+    expect_misuse("sealnet predict --model whole.age --partition 1:1 --data x.idx", "go with --cfg");
 }
 
 static void every_command_warns_of_a_misspelt_key(void **state)

@@ -38,16 +38,16 @@ static void bf16_needs_no_data(void **state)
     run("sealnet quantize --model model.age --dtype bf16 --out bf16.age --json |\n"
         "  jq -e '.after == {dtype: \"bf16\", weight_bytes: (.before.weight_bytes / 2)}'\n"
         "sealnet quantize --model bf16.age --dtype f32 --out f32.age | grep '^before  bf16 .* weights$'");
-    expect_refusal("sealnet quantize --model model.age --out no.age", "give --data");
-    expect_refusal("sealnet quantize --model model.age --dtype bf16 --labels y.idx --out no.age",
-                   "--labels goes with --data");
+    expect_misuse("sealnet quantize --model model.age --out no.age", "give --data");
+    expect_misuse("sealnet quantize --model model.age --dtype bf16 --labels y.idx --out no.age",
+                  "--labels goes with --data");
 }
 
 static void bad_options_are_refused(void **state)
 {
     (void)state;
-    expect_refusal(QUANTIZE "--model model.age --dtype int4 --out no.age", "--dtype must be");
-    expect_refusal(QUANTIZE "--model model.age --dtype bf16 --rows 5 --out no.age", "--rows");
+    expect_misuse(QUANTIZE "--model model.age --dtype int4 --out no.age", "--dtype must be");
+    expect_misuse(QUANTIZE "--model model.age --dtype bf16 --rows 5 --out no.age", "--rows");
 }
 
 static void the_fixture_runs_in_int8_even_after_sealing(void **state)

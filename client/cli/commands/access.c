@@ -64,10 +64,7 @@ static sealnet_status create_key(const remote *daemon, const arguments *args, se
 
 static bool run_create_key(const arguments *args)
 {
-    json_t *name = json_string(args->operand);
-    json_decref(name);
-    return name ? remote_ask(args, NULL, create_key, print_new_token)
-                : fail("a key's name must be UTF-8 text");
+    return remote_ask(args, NULL, create_key, print_new_token);
 }
 
 static bool list_keys(const arguments *args)

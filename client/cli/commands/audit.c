@@ -36,7 +36,7 @@ static bool parse_head(log_head *head, const char *text)
     char *end;
     int64_t seq = strtoll(text, &end, 10);
     return (end != text && *end == ':' && set_head(head, seq, end + 1)) ||
-           fail("--head must be SEQ:HASH, as the last line of an earlier 'sealnet audit' gives it");
+           fail_usage("--head must be SEQ:HASH, as the last line of an earlier 'sealnet audit' gives it");
 }
 
 /* A line feed would let two different entries share a hash. */

@@ -7,18 +7,24 @@
 #include "client/cli/interrupt.h"
 #include "client/cli/report.h"
 #include "client/cli/resident/resident.h"
+#include "proto/command.h"
+#include "proto/ranges.h"
 
 /* "ID" or "ID:EPSILON". */
 static json_t *parse_reader(const char *text, size_t length)
 {
     size_t id_length = strcspn(text, ":,");
-    if (!id_length || id_length == length)
-        return id_length ? json_stringn(text, length) : NULL;
+    char id[SN_MAX_ID + 1];
+    snprintf(id, sizeof id, "%.*s", (int)id_length, text);
+    if (!sn_is_id(id))
+        return NULL;
+    if (id_length == length)
+        return json_string(id);
     char *end;
     double cap = strtod(text + id_length + 1, &end);
-    if (end != text + length || !(cap > 0) || isinf(cap))
+    if (end != text + length || !(cap >= SN_DP_MIN_EPSILON && cap <= SN_DP_MAX_EPSILON))
         return NULL;
-    return json_pack("{ss% sf}", "key", text, id_length, "epsilon", cap);
+    return json_pack("{ss sf}", "key", id, "epsilon", cap);
 }
 
 static bool add_readers(json_t *body, const char *list)
@@ -32,9 +38,9 @@ static bool add_readers(json_t *body, const char *list)
     do {
         size_t length = strcspn(text, ",");
         if (json_array_append_new(readers, parse_reader(text, length)) != 0)
-            return fail("--readers must be key ids with commas between, each perhaps with a cap as in "
-                        "ID:0.5, not '%s'",
-                        list);
+            return fail_usage("--readers must be key ids with commas between, each perhaps with a cap as in "
+                              "ID:0.5, not '%s'",
+                              list);
         text += length;
     } while (*text++);
     return true;
@@ -44,7 +50,7 @@ static bool add_terms(json_t *body, const arguments *args)
 {
     const char *const *given = args->text;
     if (given[OPT_TITLE] && json_object_set_new(body, "name", json_string(given[OPT_TITLE])) != 0)
-        return fail("--title must be UTF-8 text");
+        return fail_memory();
     if (!given[OPT_EPSILON])
         return options_refuse(args, OPT(DELTA) | OPT(READERS) | OPT(PUBLISH),
                               "needs a budget; give --epsilon");

@@ -36,10 +36,6 @@ static bool whoami(const arguments *args)
 static bool open_operand(model_file *file, const arguments *args)
 {
     const char *wanted = args->text[OPT_SIGNER];
-    sn_signer signer;
-    if (wanted && !sn_signer_parse(&signer, wanted))
-        return fail("--signer must be a public signing key, sealnetsigner1..., as 'sealnet info' and "
-                    "'sealnet whoami' print");
     if (!model_file_open(file, args->operand, args->text[OPT_OWNER]))
         return false;
     if (wanted && strcmp(wanted, file->signer) != 0)

@@ -70,7 +70,7 @@ static bool predict(const arguments *args)
     output_file file = {0};
 
     if (given[OPT_CSV] && given[OPT_JSON])
-        return fail("--csv and --json exclude each other");
+        return fail_usage("--csv and --json exclude each other");
     bool ok = (!path || output_check(path, inputs, sizeof inputs / sizeof *inputs)) &&
               chain_open_with_data(&model, &data, args, DATA_TO_PREDICT) && read_names(&data, args);
     interrupt_defer();

@@ -11,6 +11,8 @@ static json_t *describe_run(const arguments *args, uint64_t rows, const json_t *
 {
     uint64_t batch_rows = args->number[OPT_BATCH];
     if (batch_rows > rows) {
+        if (args->text[OPT_ROWS])
+            blame_usage();
         note("--batch %" PRIu64 " is more than the %" PRIu64 " rows", batch_rows, rows);
         return NULL;
     }

@@ -141,10 +141,10 @@ static bool check_options(const arguments *args, const char *dtype)
     const char *out = args->text[OPT_OUT];
     const char *inputs[] = {args->text[OPT_DATA], args->text[OPT_LABELS]};
     if (find_dtype(dtype) < 0)
-        return fail("--dtype must be int8, bf16 or f32");
+        return fail_usage("--dtype must be int8, bf16 or f32");
     const bool calibrates = strcmp(dtype, "int8") == 0;
     if (calibrates && !args->text[OPT_DATA])
-        return fail("int8 is calibrated on rows, so give --data; --dtype bf16 needs none");
+        return fail_usage("int8 is calibrated on rows, so give --data; --dtype bf16 needs none");
     return (calibrates || options_refuse(args, OPT(ROWS), "is for calibrating int8")) &&
            (args->text[OPT_DATA] || options_refuse(args, READING_OPTIONS, "goes with --data")) &&
            (!out || output_check(out, inputs, sizeof inputs / sizeof *inputs));

@@ -38,7 +38,7 @@ static bool add_recipient(sealing *job, const char *text)
 {
     sn_age_recipient recipient;
     if (!sn_age_recipient_parse(&recipient, text))
-        return fail("--to must be a daemon's recipient, age1..., as 'sealnet info' prints it");
+        return fail_usage("--to must be a daemon's recipient, age1..., as 'sealnet info' prints it");
     add_key(job, recipient.bytes);
     return true;
 }
@@ -69,7 +69,7 @@ static bool read_source(sealing *job)
 {
     const char *const *given = job->args->text;
     if (!given[OPT_NETWORK] != !given[OPT_WEIGHTS])
-        return fail("--network and --weights go together");
+        return fail_usage("--network and --weights go together");
     bool ok = given[OPT_MODEL]
                   ? model_file_open(&job->source, given[OPT_MODEL], given[OPT_OWNER])
                   : network_file_read(&job->network, given[OPT_NETWORK]) &&

@@ -8,7 +8,7 @@ bool chain_connect(chain *model, const arguments *args)
 {
     *model = (chain){.first = PART_SEALED, .last = PART_SEALED};
     if (!args->text[OPT_CFG] && (args->text[OPT_WEIGHTS] || args->text[OPT_PARTITION]))
-        return fail("--weights and --partition go with --cfg; a saved model has its own");
+        return fail_usage("--weights and --partition go with --cfg; a saved model has its own");
     return remote_connect(&model->parts[PART_SEALED], args);
 }
 
@@ -74,11 +74,12 @@ bool chain_open(chain *model, const arguments *args)
     if (!chain_connect(model, args))
         return false;
     if (given[OPT_CFG])
-        ok = (given[OPT_WEIGHTS] || fail("--cfg needs --weights, or the network would answer at random")) &&
+        ok = (given[OPT_WEIGHTS] ||
+              fail_usage("--cfg needs --weights, or the network would answer at random")) &&
              (!given[OPT_POLICY] || (policy = read_spec(given[OPT_POLICY], "policy", "profile"))) &&
              chain_from_cfg(model, args, policy, false);
     else if (given[OPT_POLICY])
-        ok = fail("--policy goes with --cfg; a saved model has its own");
+        ok = fail_usage("--policy goes with --cfg; a saved model has its own");
     else if (given[OPT_MODEL])
         ok = model_file_read(&file, given[OPT_MODEL]) && chain_load(model, args, &file, NULL);
     else

@@ -5,7 +5,7 @@
 bool new_policy_check_options(const arguments *args)
 {
     return !args->text[OPT_OWNER] || !args->text[OPT_NO_OWNER] ||
-           fail("--owner and --no-owner exclude each other");
+           fail_usage("--owner and --no-owner exclude each other");
 }
 
 bool new_policy_choose(json_t **out, owner_key *key, const arguments *args, json_t *fallback)

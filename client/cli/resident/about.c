@@ -21,15 +21,19 @@ static json_t *split_at_commas(const char *text)
 static bool declare_classes(json_t *about, const char *text)
 {
     json_t *names = *text == '[' ? parse_json(sn_text_bytes(text), "--classes") : split_at_commas(text);
-    if (!names || json_object_set_new(about, "classes", names) != 0)
+    if (!names) {
+        blame_usage();
         return false;
+    }
+    if (json_object_set_new(about, "classes", names) != 0)
+        return fail_memory();
     json_t *seen = json_object();
     for (size_t i = 0; i < json_array_size(names); i++)
         if (json_string_length(json_array_get(names, i)))
             json_object_set(seen, json_string_value(json_array_get(names, i)), json_true());
     bool are_distinct = json_array_size(names) && json_object_size(seen) == json_array_size(names);
     json_decref(seen);
-    return are_distinct || fail("--classes must list names in UTF-8, none empty and none twice");
+    return are_distinct || fail_usage("--classes must list names in UTF-8, none empty and none twice");
 }
 
 static bool declare_shape(json_t *about, const char *text)
@@ -39,7 +43,7 @@ static bool declare_shape(json_t *about, const char *text)
     size_t rank = json_array_size(sizes);
     bool is_shape = rank && rank <= 3 && shape_from_json(sizes).rank == rank;
     json_object_set_new(about, "input", sizes);
-    return is_shape || fail("--shape must be up to three sizes, such as 3,32,32, not '%s'", text);
+    return is_shape || fail_usage("--shape must be up to three sizes, such as 3,32,32, not '%s'", text);
 }
 
 static bool check_class_numbers(const table *answers, size_t classes)

@@ -191,7 +191,7 @@ static bool check_may_save(const remote *daemon)
 static bool open_session(training *run)
 {
     if (run->args->text[OPT_POLICY])
-        return fail("a session keeps the policy that it was created with, so leave out --policy");
+        return fail_usage("a session keeps the policy that it was created with, so leave out --policy");
     interrupt_defer();
     return remote_attach(&run->model.parts[PART_SEALED], run->args->text[OPT_SESSION]) &&
            (!run->out || check_may_save(&run->model.parts[PART_SEALED])) && check_owners(run);
@@ -210,7 +210,8 @@ static bool start_from_existing(training *run)
 {
     const chain *model = &run->model;
     if (run->args->text[OPT_STANDARDIZE])
-        return fail("--standardize is for a new network; %s keeps the scaling that it has", source_name(run));
+        return fail_usage("--standardize is for a new network; %s keeps the scaling that it has",
+                          source_name(run));
     if (!(run->contributes ? open_round(run) : run->source ? open_file(run) : open_session(run)))
         return false;
     if (run->resident)
@@ -244,7 +245,7 @@ static bool check_outputs(const training *run)
         char path[PATH_MAX + 16];
         snprintf(path, sizeof path, "%s%s", run->out, chain_suffix(part));
         if (plot_path && (strcmp(plot_path, path) == 0 || is_same_file(plot_path, path)))
-            return fail("--plot and --out both name %s", path);
+            return fail_usage("--plot and --out both name %s", path);
         if (!output_check(path, inputs, run->contributes ? count : count - 1))
             return false;
     }
@@ -287,7 +288,7 @@ static bool check_options(const arguments *args)
     if (!given[OPT_DATASET])
         return options_refuse(args, JOB_OPTIONS, "goes with --dataset; 'sealnet dataset create' makes one");
     if (given[OPT_EPSILON] && given[OPT_NOISE])
-        return fail("--epsilon and --noise exclude each other: each follows from the other");
+        return fail_usage("--epsilon and --noise exclude each other: each follows from the other");
     return (resident_is_private(args) ||
             options_refuse(args, OPT(CLIP) | OPT(DELTA), "goes with --epsilon or --noise")) &&
            options_refuse(args, READING_OPTIONS | OPT(STANDARDIZE),

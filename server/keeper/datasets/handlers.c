@@ -4,9 +4,10 @@
 #include <stdio.h>
 
 #include "proto/fields.h"
+#include "proto/ranges.h"
 #include "server/keeper/privacy/accountant.h"
 
-enum { MAX_NAME = 200, MAX_ABOUT = 256 << 10 };
+enum { MAX_ABOUT = 256 << 10 };
 
 static sn_status read_epsilon(double *out, const json_t *object, sn_error *error)
 {
@@ -140,7 +141,7 @@ sn_status sn_create_dataset(sn_keeper_request *call, sn_error *error)
     sn_status status;
 
     if ((status = sn_fields_known(fields, SN_NAMES("name", "about", "budget", "readers"), error)) != SN_OK ||
-        (status = sn_field_string(&name, fields, "name", MAX_NAME, error)) != SN_OK ||
+        (status = sn_field_string(&name, fields, "name", SN_MAX_TITLE, error)) != SN_OK ||
         (status = read_budget(&record.budget, fields, error)) != SN_OK ||
         (status = read_readers(&readers, call, error)) != SN_OK)
         return status;

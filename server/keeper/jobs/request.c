@@ -8,8 +8,6 @@
 #include "proto/fields.h"
 #include "server/keeper/jobs/budget.h"
 
-#define MIN_CLIP 1e-6
-#define MAX_CLIP 1e6
 #define MIN_EPOCHS 1e-9
 enum { MAX_KEY = 128 };
 
@@ -27,7 +25,7 @@ static sn_status read_dp(sn_job_request *out, const json_t *dp, sn_error *error)
     if ((status = sn_fields_known(dp, SN_NAMES("clip", "noise", "epsilon", "delta"), error)) != SN_OK ||
         (status = sn_fields_require(dp, SN_NAMES("clip"), error)) != SN_OK ||
         (status = require_one_of(dp, "noise", "epsilon", error)) != SN_OK ||
-        (status = sn_field_number(&out->clip, dp, "clip", MIN_CLIP, MAX_CLIP, error)) != SN_OK ||
+        (status = sn_field_number(&out->clip, dp, "clip", SN_DP_MIN_CLIP, SN_DP_MAX_CLIP, error)) != SN_OK ||
         (status = sn_field_number(&out->noise, dp, "noise", 0, SN_DP_MAX_NOISE, error)) != SN_OK ||
         (status = sn_field_number(&out->epsilon, dp, "epsilon", SN_DP_MIN_EPSILON, SN_DP_MAX_EPSILON,
                                   error)) != SN_OK ||

@@ -2,8 +2,8 @@
  * neighbouring datasets differ by one row added or removed. docs/accounting.md has the method.
  *
  * Any thread may call these, and the same question always gets the same answer. One may take a second, so
- * hold no lock that others wait for. Figures outside the limits below are SN_INVALID, and the error names the
- * field. */
+ * hold no lock that others wait for. Figures outside the limits below and in proto/ranges.h are SN_INVALID,
+ * and the error names the field. */
 #ifndef SN_KEEPER_PRIVACY_ACCOUNTANT_H
 #define SN_KEEPER_PRIVACY_ACCOUNTANT_H
 
@@ -11,15 +11,10 @@
 #include <stdint.h>
 
 #include "proto/error.h"
+#include "proto/ranges.h"
 
 /* Each range includes its ends. */
-#define SN_DP_MIN_NOISE 1e-2
-#define SN_DP_MAX_NOISE 1e6
 #define SN_DP_MIN_RATE 1e-12
-#define SN_DP_MIN_DELTA 1e-30
-#define SN_DP_MAX_DELTA 0.5
-#define SN_DP_MIN_EPSILON 1e-3 /* of an ε that is asked for */
-#define SN_DP_MAX_EPSILON 1e6
 enum { SN_DP_MAX_STEPS = 1000000000, SN_DP_MAX_RUNS = 1000 };
 
 typedef struct {
