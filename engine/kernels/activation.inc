@@ -3,20 +3,6 @@
 #define SELU_SCALE 1.05070099F
 #define SELU_FLOOR (SELU_SCALE * 1.67326324F)
 
-INLINE vf rectify(vf x, vf slope)
-{
-    return v_if_less(ZERO, x, x, v_fma(slope, x, ZERO));
-}
-
-/* The value to store at `to`, which is in that channel. */
-INLINE vf finished(const nn_finish *f, vf value, const float *to, size_t channel, size_t n)
-{
-    value = v_fma(value, v_load(f->scale + channel, n), v_load(f->shift + channel, n));
-    if (f->addend)
-        value += v_load(f->addend + (to - f->output), n);
-    return rectify(value, v_set(f->slope));
-}
-
 INLINE vf stair(vf x)
 {
     const vf whole = v_floor(x), half = v_floor(x * 0.5F);

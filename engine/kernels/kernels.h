@@ -72,7 +72,8 @@ typedef struct {
     size_t c_stride;
     bool accumulate;
     nn_finish finish;
-    nn_lookahead *ahead; /* may be NULL */
+    const struct nn_requantization *requantization; /* NULL, or what takes the place of `finish` in int8 */
+    nn_lookahead *ahead;                            /* may be NULL */
 } nn_product;
 
 /* Tap t of pixel p is the `channels` values at image[pixel_offsets[p] + tap_offsets[t]]. */

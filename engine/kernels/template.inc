@@ -2,6 +2,8 @@
 
 #include "engine/kernels/math.inc"
 
+#include "engine/kernels/finish.inc"
+
 #include "engine/kernels/activation.inc"
 #include "engine/kernels/channels.inc"
 #include "engine/kernels/depthwise.inc"

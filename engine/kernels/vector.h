@@ -1,13 +1,15 @@
-/* The vector types of a back end, which defines LANES first. It then supplies what C's operators cannot say:
+/* The vector types of a back end, which defines LANES first. Its file in vectors/ then supplies what
+ * C's operators cannot say:
  *
  *     v_fma(a, b, c)            a * b + c
  *     v_if_less(a, b, x, y)     a < b ? x : y, so y where either is NaN
+ *     v_max(a, b), v_min(a, b)  b where either is NaN
  *     v_if_same(i, j, x, y)     i == j ? x : y, on integers
  *     v_sqrt(a)
  *     v_zip_low, v_zip_high     the first or second halves of two vectors, interleaved
  *     v_load_part, v_store_part the first n < LANES lanes; the others load as 0
  *
- * and includes template.inc. */
+ * The templates are written on those. */
 #ifndef NN_KERNELS_VECTOR_H
 #define NN_KERNELS_VECTOR_H
 

@@ -13,6 +13,11 @@
 
 #undef NN_UNROLL
 #define NN_UNROLL /* it need not be fast */
+#include "engine/kernels/vectors/portable.inc"
+
+#include "engine/kernels/low/words.inc"
+
+#define STORE_TILE finish_tile
 #define MULTIPLIER emulated_pairs
 #define FORM NN_BF16_PAIRS
 #define DOT(sums, a, b)                                                                                      \

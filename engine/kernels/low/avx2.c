@@ -16,6 +16,8 @@
 #pragma GCC target("avx2,fma")
 #endif
 
+#include "engine/kernels/vectors/avx2.inc"
+
 INLINE vu dot_int8(vu sums, vu a, vu b)
 {
     sums += (vu)_mm256_madd_epi16((__m256i)a, (__m256i)b);
@@ -23,14 +25,21 @@ INLINE vu dot_int8(vu sums, vu a, vu b)
     return sums;
 }
 
-INLINE vu dot_floats(vu sums, vu a, vu b)
+INLINE vu load_bytes(const uint8_t *from, size_t count)
 {
-    return (vu)_mm256_fmadd_ps((vf)a, (vf)b, (vf)sums);
+    long long bytes = 0;
+
+    memcpy(&bytes, from, count);
+    return (vu)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(bytes));
 }
 
-INLINE vu widen_bytes(const uint8_t *bytes)
+INLINE void store_bytes(uint8_t *to, vu words, size_t count)
 {
-    return (vu)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i_u *)bytes));
+    const __m256i halves = _mm256_shuffle_epi8((__m256i)words, _mm256_set1_epi32(0x0c080400));
+    const long long bytes = _mm_cvtsi128_si64(
+        _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+
+    memcpy(to, &bytes, count);
 }
 
 #include "engine/kernels/low/template.inc"

@@ -10,10 +10,14 @@
 #include "engine/kernels/low/words.h"
 
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx512f,avx512bw,avx512bf16"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,avx512bf16,fma"))), apply_to = function)
 #else
-#pragma GCC target("avx512f,avx512bw,avx512bf16")
+#pragma GCC target("avx512f,avx512dq,avx512bw,avx512vl,avx512bf16,fma")
 #endif
+
+#include "engine/kernels/vectors/avx512.inc"
+
+#include "engine/kernels/low/words.inc"
 
 /* With the intrinsic, gcc keeps each sum both as floats and as words, and runs out of registers. */
 INLINE vu dot_bf16(vu sums, vu a, vu b)
@@ -25,6 +29,7 @@ INLINE vu dot_bf16(vu sums, vu a, vu b)
 #define MULTIPLIER pairs
 #define FORM NN_BF16_PAIRS
 #define DOT dot_bf16
+#define STORE_TILE finish_tile
 #include "engine/kernels/low/product.inc"
 
 /* It rounds as the template does, but takes a denormal for 0, as the product would. */

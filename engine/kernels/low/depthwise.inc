@@ -1,4 +1,4 @@
-/* Depthwise sums of int8. They follow product.inc, whose loads they use. */
+/* Depthwise sums of int8. */
 
 enum { WORD_BITS = 32 };
 #define WORD_OPERANDS nn_operands_per_word(INT8_FORM)
@@ -8,11 +8,8 @@ INLINE void zip_vector(float *words, const uint8_t *top, size_t row_step, size_t
     vu zipped = {0};
 
     NN_UNROLL
-    for (size_t y = 0; y < rows; y++) {
-        uint8_t few[LANES] = {0};
-        const uint8_t *row = count < LANES ? memcpy(few, top + y * row_step, count) : top + y * row_step;
-        zipped |= widen_bytes(row) << (uint32_t)(y * (WORD_BITS / WORD_OPERANDS));
-    }
+    for (size_t y = 0; y < rows; y++)
+        zipped |= load_bytes(top + y * row_step, count) << (uint32_t)(y * (WORD_BITS / WORD_OPERANDS));
     store_words(words, INT8_FORM == NN_SIGNED_QUADS ? zipped ^ 0x80808080U : zipped, count);
 }
 
@@ -34,33 +31,29 @@ static void zip_rows(float *words, const uint8_t *top, size_t row_step, size_t r
 }
 
 /* One vector of channels along a line. Where `taps` is a constant, the weights stay in registers. */
-INLINE void sum_taps(const nn_word_taps *t, size_t taps, float *restrict sums, const float *restrict words,
-                     const float *restrict weights)
+INLINE void sum_taps(const nn_word_taps *t, size_t taps, const nn_requantization *r, const float *words,
+                     size_t channel, size_t n)
 {
-    const size_t *restrict offsets = t->tap_offsets;
-    const size_t channels = t->channels, weight_row = (channels + LANES - 1) / LANES * LANES;
-    const size_t pixel_step = t->pixel_step;
+    const size_t weight_row = (t->channels + LANES - 1) / LANES * LANES;
 
-    for (size_t left = t->pixels; left > 0; left--, sums += channels, words += pixel_step) {
+    for (size_t pixel = 0; pixel < t->pixels; pixel++, words += t->pixel_step) {
         vu sum = {0};
         NN_UNROLL
         for (size_t tap = 0; tap < taps; tap++)
-            sum = dot_int8(sum, load_words(words + offsets[tap], LANES),
-                           load_words(weights + tap * weight_row, LANES));
-        store_words(sums, sum, LANES);
+            sum = dot_int8(sum, load_words(words + t->tap_offsets[tap] + channel, LANES),
+                           load_words(t->weights + tap * weight_row + channel, LANES));
+        requantize_vector(r, sum, channel, pixel * t->channels + channel, n);
     }
 }
 
-/* The last channels go first, so that what their vector writes past a pixel is overwritten. */
-static void depthwise(const nn_word_taps *t, int32_t *sums, const float *words)
+static void depthwise(const nn_word_taps *taps, const nn_requantization *requantization, const float *words)
 {
+    const nn_word_taps t = *taps; /* copies, which the stores cannot alias */
+    const nn_requantization r = *requantization;
     const size_t taps_of_3x3 = WORD_OPERANDS == 2 ? 6 : 3;
 
-    for (size_t vector = (t->channels + LANES - 1) / LANES; vector-- > 0;) {
-        const size_t at = vector * LANES;
-        if (t->taps == taps_of_3x3)
-            sum_taps(t, taps_of_3x3, (float *)sums + at, words + at, t->weights + at);
-        else
-            sum_taps(t, t->taps, (float *)sums + at, words + at, t->weights + at);
-    }
+    if (t.taps == taps_of_3x3)
+        EACH_VECTOR(t.channels, sum_taps(&t, taps_of_3x3, &r, words, at, n));
+    else
+        EACH_VECTOR(t.channels, sum_taps(&t, t.taps, &r, words, at, n));
 }

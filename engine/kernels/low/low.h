@@ -23,7 +23,8 @@ static inline size_t nn_operands_per_word(nn_operands form)
 }
 
 /* `multiply` takes a product whose floats are such words, and writes sums of int32 or f32. B's rows are whole
- * vectors, end to end if `b_stride` is 0. Rows of C must not overlap. It ignores `finish`. */
+ * vectors, end to end if `b_stride` is 0. Rows of C must not overlap. With a `requantization`, the sums go
+ * there and not to C. */
 typedef struct {
     nn_operands form;
     size_t lanes, panel;
@@ -32,15 +33,18 @@ typedef struct {
 
 /* v = (sum + offset) * scale + shift + addend * addend_scale, times `slope` if negative, kept from `low` to
  * `high`. A byte is v + zero, rounded to the nearest even. */
-typedef struct {
-    const int32_t *offset; /* these three for each value */
+typedef struct nn_requantization {
+    const int32_t *offset; /* these three for each channel */
     const float *scale, *shift;
+    void *y;            /* laid out as the sums */
+    const void *addend; /* likewise, or NULL */
     float addend_scale, slope, low, high, zero;
+    bool is_sloped;                /* or `slope` is not used */
     bool adds_bytes, writes_bytes; /* or else floats */
 } nn_requantization;
 
 /* A line of depthwise sums. Each tap's weights are padded to whole vectors, and a vector may be read past the
- * last word and written past the last sum. */
+ * last word. */
 typedef struct {
     size_t taps, channels, pixels;
     size_t pixel_step; /* in words, like the offsets */
@@ -63,14 +67,12 @@ typedef struct {
     /* A word of each `first[i]`, and in NN_BF16_PAIRS of `second[i]` too: 0 if that is NULL. */
     void (*zip_to_bf16)(float *words, const float *first, const float *second, size_t count,
                         nn_operands form);
-    /* `addend` may be NULL. */
-    void (*requantize)(const nn_requantization *r, void *y, const int32_t *sums, const void *addend,
-                       size_t count);
+    void (*requantize)(const nn_requantization *r, const int32_t *sums, size_t pixels, size_t channels);
 
     /* A word for each of `count` bytes, with the bytes below it as its other operands. They are q, or q - 128
      * where `int8` takes NN_SIGNED_QUADS. */
     void (*zip_rows)(float *words, const uint8_t *top, size_t row_step, size_t rows, size_t count);
-    void (*depthwise)(const nn_word_taps *taps, int32_t *sums, const float *words);
+    void (*depthwise)(const nn_word_taps *taps, const nn_requantization *r, const float *words);
 
     /* From 4x4 tiles of NN_SHORT_PAIRS, in an image whose rows are `row` words apart. */
     void (*tiles_to_planes)(nn_planes planes, const float *image, const size_t *offsets, size_t tiles,

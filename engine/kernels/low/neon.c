@@ -10,6 +10,8 @@
 #define INT8_FORM NN_SIGNED_QUADS
 #include "engine/kernels/low/words.h"
 
+#include "engine/kernels/vectors/neon.inc"
+
 /* Older compilers offer its intrinsic only to a whole build for such CPUs. */
 INLINE vu dot_int8(vu sums, vu a, vu b)
 {
@@ -17,17 +19,20 @@ INLINE vu dot_int8(vu sums, vu a, vu b)
     return sums;
 }
 
-INLINE vu dot_floats(vu sums, vu a, vu b)
+INLINE vu load_bytes(const uint8_t *from, size_t count)
 {
-    return (vu)vfmaq_f32((float32x4_t)sums, (float32x4_t)a, (float32x4_t)b);
+    uint32_t bytes = 0;
+
+    memcpy(&bytes, from, count);
+    return (vu)vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(bytes))));
 }
 
-INLINE vu widen_bytes(const uint8_t *bytes)
+INLINE void store_bytes(uint8_t *to, vu words, size_t count)
 {
-    uint32_t four;
+    const uint16x4_t halves = vmovn_u32((uint32x4_t)words);
+    const uint8x8_t bytes = vmovn_u16(vcombine_u16(halves, halves));
 
-    memcpy(&four, bytes, sizeof four);
-    return (vu)vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(four))));
+    memcpy(to, &bytes, count);
 }
 
 #include "engine/kernels/low/template.inc"

@@ -5,19 +5,25 @@
 #define INT8_FORM NN_SHORT_PAIRS
 #include "engine/kernels/low/words.h"
 
+#include "engine/kernels/vectors/portable.inc"
+
 INLINE vu dot_int8(vu sums, vu a, vu b)
 {
     return sums + (vu)(((vi)(a << 16) >> 16) * ((vi)(b << 16) >> 16) + ((vi)a >> 16) * ((vi)b >> 16));
 }
 
-INLINE vu dot_floats(vu sums, vu a, vu b)
+INLINE vu load_bytes(const uint8_t *from, size_t count)
 {
-    return (vu)((vf)a * (vf)b + (vf)sums);
+    uint8_t bytes[LANES] = {0};
+
+    memcpy(bytes, from, count);
+    return (vu){bytes[0], bytes[1], bytes[2], bytes[3]};
 }
 
-INLINE vu widen_bytes(const uint8_t *bytes)
+INLINE void store_bytes(uint8_t *to, vu words, size_t count)
 {
-    return (vu){bytes[0], bytes[1], bytes[2], bytes[3]};
+    const uint8_t bytes[LANES] = {(uint8_t)words[0], (uint8_t)words[1], (uint8_t)words[2], (uint8_t)words[3]};
+    memcpy(to, bytes, count);
 }
 
 #include "engine/kernels/low/template.inc"

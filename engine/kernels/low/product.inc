@@ -1,63 +1,70 @@
 /* The matrix product on words, with a tile of sums in registers. Its includer defines MULTIPLIER, the name of
- * the table to make, its FORM, and DOT(sums, a, b). It may be included again with others. */
+ * the table to make, its FORM, DOT(sums, a, b), and STORE_TILE with the arguments of store_tile. It may be
+ * included again with others. */
 
 #ifndef JOIN
 #define JOINED(a, b) a##b
 #define JOIN(a, b) JOINED(a, b)
 #define OWN(name) JOIN(MULTIPLIER, _##name)
-enum { TILE_ROWS = 6 };
+enum { WIDE_TILE_ROWS = 6, NARROW_TILE_ROWS = 8 }; /* each row of A takes an address register */
 
-/* These two take the first `count` words, or all. AVX2's masks are slower than a copy on some CPUs. */
-#ifdef HAS_AVX512_MASKS
-INLINE vu load_words(const float *from, size_t count)
+INLINE size_t row_of_c(const nn_product *p, size_t row)
 {
-    return (vu)_mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
+    return p->c_rows ? p->c_rows[row] : row * p->c_stride;
 }
 
-INLINE void store_words(float *to, vu words, size_t count)
-{
-    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), (vf)words);
-}
-#else
-INLINE vu load_words(const float *from, size_t count)
-{
-    vu words = {0};
+/* Runs `statement` on each `sum` of a tile, which has `n` lanes from column `at`, and lies at `index` in C. */
+#define EACH_SUM(statement)                                                                                  \
+    NN_UNROLL                                                                                                \
+    for (int i = 0; i < rows; i++) {                                                                         \
+        const size_t row = row_of_c(&p, first + i);                                                          \
+        NN_UNROLL                                                                                            \
+        for (int j = 0; j < vectors; j++) {                                                                  \
+            const size_t n = j + 1 < vectors ? LANES : last, at = (size_t)j * LANES, index = row + at;       \
+            const vu sum = sums[i][j];                                                                       \
+            statement;                                                                                       \
+        }                                                                                                    \
+    }
 
-    if (count < LANES)
-        memcpy(&words, from, count * sizeof *from);
+INLINE void store_tile(const nn_product *product, vu sums[][TILE_VECTORS], size_t first, int rows, int vectors,
+                       size_t last)
+{
+    const nn_product p = *product; /* a copy, which the stores cannot alias */
+    EACH_SUM(store_words(p.c + index, sum, n))
+}
+
+INLINE void finish_tile(const nn_product *product, vu sums[][TILE_VECTORS], size_t first, int rows,
+                        int vectors, size_t last)
+{
+    const nn_product p = *product;
+
+    if (!p.finish.scale)
+        store_tile(product, sums, first, rows, vectors, last);
     else
-        memcpy(&words, from, sizeof words);
-    return words;
+        EACH_SUM(store_words(p.c + index, (vu)finished(&p.finish, (vf)sum, p.c + index, at, n), n))
 }
 
-INLINE void store_words(float *to, vu words, size_t count)
+#ifdef INT8_FORM
+INLINE void requantize_tile(const nn_product *product, vu sums[][TILE_VECTORS], size_t first, int rows,
+                            int vectors, size_t last)
 {
-    if (count < LANES)
-        memcpy(to, &words, count * sizeof *to);
-    else
-        memcpy(to, &words, sizeof words);
+    const nn_product p = *product;
+
+    if (!p.requantization) {
+        store_tile(product, sums, first, rows, vectors, last);
+        return;
+    }
+    const nn_requantization r = *p.requantization;
+    EACH_SUM(requantize_vector(&r, sum, at, index, n))
 }
 #endif
-
-INLINE vu spread_word(const float *from)
-{
-    uint32_t word;
-
-    memcpy(&word, from, sizeof word);
-    return (vu){0} + word;
-}
-
-INLINE float *row_of_c(const nn_product *p, size_t row)
-{
-    return p->c + (p->c_rows ? p->c_rows[row] : row * p->c_stride);
-}
 #endif
 
 /* `rows` and `vectors` are constants, and so is `last` if it is LANES. */
 INLINE void OWN(tile)(const nn_product *p, size_t first, int rows, int vectors, size_t last)
 {
-    vu sums[TILE_ROWS][TILE_VECTORS];
-    const float *a[TILE_ROWS], *b = p->b;
+    vu sums[NARROW_TILE_ROWS][TILE_VECTORS];
+    const float *a[NARROW_TILE_ROWS], *b = p->b;
     const size_t *column = p->a_columns, *end = column + p->k;
     const size_t b_stride = p->b_stride ? p->b_stride : (size_t)vectors * LANES;
 
@@ -65,11 +72,12 @@ INLINE void OWN(tile)(const nn_product *p, size_t first, int rows, int vectors, 
     NN_UNROLL
     for (int i = 0; i < rows; i++) {
         a[i] = p->a + (p->a_rows ? p->a_rows[first + i] : (first + i) * p->a_stride);
+        OPAQUE(a[i]);
         NN_UNROLL
         for (int j = 0; j < vectors; j++)
-            sums[i][j] = p->accumulate
-                             ? load_words(row_of_c(p, first + i) + j * LANES, j + 1 < vectors ? LANES : last)
-                             : (vu){0};
+            sums[i][j] = p->accumulate ? load_words(p->c + row_of_c(p, first + i) + j * LANES,
+                                                    j + 1 < vectors ? LANES : last)
+                                       : (vu){0};
     }
     for (; column < end; column++, b += b_stride) {
         const size_t offset = *column;
@@ -85,27 +93,22 @@ INLINE void OWN(tile)(const nn_product *p, size_t first, int rows, int vectors, 
                 sums[i][j] = DOT(sums[i][j], word, row[j]);
         }
     }
-    NN_UNROLL
-    for (int i = 0; i < rows; i++) {
-        float *const c = row_of_c(p, first + i);
-        NN_UNROLL
-        for (int j = 0; j < vectors; j++)
-            store_words(c + j * LANES, sums[i][j], j + 1 < vectors ? LANES : last);
-    }
+    STORE_TILE(p, sums, first, rows, vectors, last);
 }
 
 INLINE void OWN(rows)(const nn_product *p, int vectors)
 {
+    const int rows = vectors == TILE_VECTORS ? WIDE_TILE_ROWS : NARROW_TILE_ROWS;
     const size_t last = p->n - (size_t)(vectors - 1) * LANES;
     size_t i = 0;
 
-    for (; last == LANES && i + TILE_ROWS <= p->m; i += TILE_ROWS)
-        OWN(tile)(p, i, TILE_ROWS, vectors, LANES);
+    for (; last == LANES && i + rows <= p->m; i += rows)
+        OWN(tile)(p, i, rows, vectors, LANES);
     /* With one vector, half as many sums would wait on each other. */
-    for (; vectors == 1 && i + TILE_ROWS <= p->m; i += TILE_ROWS)
-        OWN(tile)(p, i, TILE_ROWS, 1, last);
-    for (; i + TILE_ROWS / 2 <= p->m; i += TILE_ROWS / 2)
-        OWN(tile)(p, i, TILE_ROWS / 2, vectors, last);
+    for (; vectors == 1 && i + rows <= p->m; i += rows)
+        OWN(tile)(p, i, rows, 1, last);
+    for (; i + rows / 2 <= p->m; i += rows / 2)
+        OWN(tile)(p, i, rows / 2, vectors, last);
     for (; i < p->m; i++)
         OWN(tile)(p, i, 1, vectors, last);
 }
@@ -134,3 +137,4 @@ static const nn_multiplier MULTIPLIER = {FORM, LANES, TILE_VECTORS *LANES, OWN(m
 #undef MULTIPLIER
 #undef FORM
 #undef DOT
+#undef STORE_TILE

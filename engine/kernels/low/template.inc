@@ -1,19 +1,30 @@
-/* Every low-precision kernel, for a file that has defined dot_int8 on its INT8_FORM, dot_floats and
- * widen_bytes. Those in this file are plain loops, which the compiler vectorises for that file's instruction
+/* Every low-precision kernel, for a file that has defined dot_int8 on its INT8_FORM, load_bytes and
+ * store_bytes. Those in this file are plain loops, which the compiler vectorises for that file's instruction
  * set. */
 
 #ifdef __clang__
 #pragma STDC FP_CONTRACT OFF /* gcc fuses nothing under -std=c11 */
 #endif
 
+#include "engine/kernels/low/words.inc"
+
+#include "engine/kernels/low/requantize.inc"
+
+INLINE vu dot_floats(vu sums, vu a, vu b)
+{
+    return (vu)v_fma((vf)a, (vf)b, (vf)sums);
+}
+
 #define MULTIPLIER int8
 #define FORM INT8_FORM
 #define DOT dot_int8
+#define STORE_TILE requantize_tile
 #include "engine/kernels/low/product.inc"
 
 #define MULTIPLIER floats
 #define FORM NN_FLOATS
 #define DOT dot_floats
+#define STORE_TILE finish_tile
 #include "engine/kernels/low/product.inc"
 
 #include "engine/kernels/low/depthwise.inc"
@@ -35,9 +46,6 @@ INLINE float bounded(float value, float low, float high)
     value = value > low ? value : low;
     return value < high ? value : high;
 }
-
-/* Adding this leaves the nearest whole number in a float's low bits. */
-#define ROUNDER 0x1.8p23F
 
 static void quantize(uint8_t *restrict q, const float *restrict x, size_t count, nn_quantization quantization)
 {
@@ -82,55 +90,6 @@ static void zip_to_bf16(float *restrict words, const float *restrict first, cons
         for (size_t i = 0; i < count; i++)
             memcpy(words + i, &(uint32_t){bf16_of(first[i]) | (second ? bf16_of(second[i]) << 16 : 0)},
                    sizeof *words);
-}
-
-/* ---- From sums to outputs ---- */
-
-typedef enum { NO_ADDEND, BYTE_ADDEND, FLOAT_ADDEND } addend_kind;
-
-INLINE void requantize_as(const nn_requantization *r, void *restrict y, const int32_t *restrict sums,
-                          const void *restrict addend, size_t count, addend_kind adds, bool writes_bytes)
-{
-    const int32_t *restrict offset = r->offset;
-    const float *restrict scale = r->scale, *restrict shift = r->shift;
-    const float addend_scale = r->addend_scale, slope = r->slope, low = r->low, high = r->high;
-    const float rounder = ROUNDER + r->zero;
-
-    for (size_t i = 0; i < count; i++) {
-        float value = (float)(sums[i] + offset[i]) * scale[i] + shift[i];
-        if (adds != NO_ADDEND)
-            value += addend_scale *
-                     (adds == BYTE_ADDEND ? (float)((const uint8_t *)addend)[i] : ((const float *)addend)[i]);
-        if (slope != 1) { /* decided outside the loop */
-            const float sloped = value * slope;
-            value = value > sloped ? value : sloped;
-        }
-        value = bounded(value, low, high);
-        if (writes_bytes)
-            ((uint8_t *)y)[i] = (uint8_t)bits_of(value + rounder);
-        else
-            ((float *)y)[i] = value;
-    }
-}
-
-INLINE void requantize_with(const nn_requantization *r, void *y, const int32_t *sums, const void *addend,
-                            size_t count, addend_kind adds)
-{
-    if (r->writes_bytes)
-        requantize_as(r, y, sums, addend, count, adds, true);
-    else
-        requantize_as(r, y, sums, addend, count, adds, false);
-}
-
-static void requantize(const nn_requantization *r, void *y, const int32_t *sums, const void *addend,
-                       size_t count)
-{
-    if (!addend)
-        requantize_with(r, y, sums, NULL, count, NO_ADDEND);
-    else if (r->adds_bytes)
-        requantize_with(r, y, sums, addend, count, BYTE_ADDEND);
-    else
-        requantize_with(r, y, sums, addend, count, FLOAT_ADDEND);
 }
 
 /* ---- Pools ---- */

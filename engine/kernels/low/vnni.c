@@ -18,19 +18,21 @@
 #pragma GCC target("avx512f,avx512dq,avx512bw,avx512vl,avx512vnni,fma")
 #endif
 
+#include "engine/kernels/vectors/avx512.inc"
+
 INLINE vu dot_int8(vu sums, vu a, vu b)
 {
     return (vu)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
 }
 
-INLINE vu dot_floats(vu sums, vu a, vu b)
+INLINE vu load_bytes(const uint8_t *from, size_t count)
 {
-    return (vu)_mm512_fmadd_ps((vf)a, (vf)b, (vf)sums);
+    return (vu)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8((__mmask16)((1U << count) - 1), from));
 }
 
-INLINE vu widen_bytes(const uint8_t *bytes)
+INLINE void store_bytes(uint8_t *to, vu words, size_t count)
 {
-    return (vu)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i_u *)bytes));
+    _mm_mask_storeu_epi8(to, (__mmask16)((1U << count) - 1), _mm512_cvtepi32_epi8((__m512i)words));
 }
 
 #include "engine/kernels/low/template.inc"

@@ -1,5 +1,4 @@
-/* The transforms of Winograd's F(2x2, 3x3) on whole numbers. They follow product.inc, whose loads they use.
- */
+/* The transforms of Winograd's F(2x2, 3x3) on whole numbers. */
 
 typedef int16_t vs __attribute__((vector_size(sizeof(vu))));
 

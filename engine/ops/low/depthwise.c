@@ -20,7 +20,6 @@ typedef struct {
     size_t band_words; /* as many as a row of the input has bytes */
     float *bands;
     size_t *tap_offsets;
-    int32_t *sums;
 } workspace;
 
 static size_t weight_words(const layout *l)
@@ -57,12 +56,10 @@ static nn_step byte_view(const nn_step *step)
 static workspace carve_workspace(const nn_step *view, const layout *l, nn_carver *carver)
 {
     workspace w = {.patches = nn_carve_patches(view, nn_output_grid(view), carver)};
-    const size_t pixels = w.patches.grid.most_lines * w.patches.grid.columns, spare = l->multiplier->lanes;
 
     w.band_words = w.patches.row_floats * sizeof(float);
-    w.bands = nn_carve_floats(carver, nn_times(l->bands, w.band_words + spare));
+    w.bands = nn_carve_floats(carver, nn_times(l->bands, w.band_words + l->multiplier->lanes));
     w.tap_offsets = nn_carve(carver, l->bands * l->width, sizeof *w.tap_offsets);
-    w.sums = nn_carve(carver, pixels * l->channels + spare, sizeof *w.sums);
     return w;
 }
 
@@ -138,17 +135,14 @@ static void forward_lines(const nn_part *part)
     nn_carver carver = nn_part_scratch(part->pass, part->index);
     workspace w = carve_workspace(&view, &l, &carver);
     const nn_word_taps taps = find_taps(&view, &l, &w);
-    const size_t run = nn_divide_up(l.requantizer.run, taps.pixels * l.channels) * taps.pixels;
+    const nn_requantization whole = nn_requantization_of(step);
 
     while (nn_next_chunk(&w.patches, share)) {
         const float *image = nn_patches_read(&w.patches);
-        for (size_t first = 0; first < w.patches.count; first += run) {
-            const size_t pixels = nn_min(run, w.patches.count - first);
-            for (size_t at = 0; at < pixels; at += taps.pixels) {
-                zip_bands(step, &l, &w, (const uint8_t *)(image + w.patches.offsets[first + at]));
-                step->precision.kernels->depthwise(&taps, w.sums + at * l.channels, w.bands);
-            }
-            nn_requantize(step, w.sums, w.patches.first + first, pixels);
+        for (size_t at = 0; at < w.patches.count; at += taps.pixels) {
+            const nn_requantization line = nn_requantization_from(&whole, (w.patches.first + at) * l.channels, 0);
+            zip_bands(step, &l, &w, (const uint8_t *)(image + w.patches.offsets[at]));
+            step->precision.kernels->depthwise(&taps, &line, w.bands);
         }
     }
 }

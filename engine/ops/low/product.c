@@ -20,7 +20,10 @@ typedef struct {
 typedef struct {
     nn_patches patches;
     size_t *word_offsets;
-    int32_t *sums;
+    int32_t *sums; /* between the blocks of an int8 product */
+    nn_lookahead ahead;
+    nn_finish finish;
+    nn_requantization requantization;
 } workspace;
 
 static bool is_int8(const nn_step *step)
@@ -159,55 +162,58 @@ static void product_prepare(nn_step *step, const nn_pass *pass)
 
 /* ---- Forward ---- */
 
-/* `p` has the chunk's patches, and the place of the group's sums. */
-static void multiply_group(const layout *l, const workspace *w, nn_product p, size_t group)
+/* `p` has the chunk's patches. The last block of the sum also applies the tail. */
+static void multiply_panel(const nn_step *step, const layout *l, const workspace *w, nn_product *p, size_t output)
 {
-    const size_t panel = l->multiplier->panel;
-    const size_t block = nn_divide_up(l->depth, 1 + l->depth * panel / BLOCK_WORDS);
-    float *sums = p.c;
+    const size_t block = nn_divide_up(l->depth, 1 + l->depth * l->multiplier->panel / BLOCK_WORDS);
+    const size_t column = output % l->outputs, index = w->patches.first * p->c_stride + output;
+    const nn_requantization r =
+        is_int8(step) ? nn_requantization_from(&w->requantization, index, output) : w->requantization;
 
-    for (size_t column = 0; column < l->outputs; column += panel) {
-        p.n = nn_min(panel, l->outputs - column);
-        p.c = sums + column;
-        for (size_t first = 0; first < l->depth; first += block) {
-            p.k = nn_min(block, l->depth - first);
-            p.a_columns = w->word_offsets + first;
-            p.b = panel_at(l, group, column) + first * panel_width(l, column);
-            p.accumulate = first > 0;
-            l->multiplier->multiply(&p);
-        }
+    p->n = nn_min(l->multiplier->panel, l->outputs - column);
+    p->c = is_int8(step) ? (float *)w->sums : step->raw + index;
+    for (size_t first = 0; first < l->depth; first += block) {
+        const bool is_last = first + block >= l->depth;
+        p->k = nn_min(block, l->depth - first);
+        p->a_columns = w->word_offsets + first;
+        p->b = panel_at(l, output / l->outputs, column) + first * panel_width(l, column);
+        p->accumulate = first > 0;
+        p->finish = is_last ? nn_finish_from(w->finish, output) : (nn_finish){0};
+        p->requantization = is_last && is_int8(step) ? &r : NULL;
+        l->multiplier->multiply(p);
     }
 }
 
-static void multiply_chunk(const nn_part *part, const layout *l, const workspace *w)
+static void multiply_chunk(const nn_part *part, const layout *l, workspace *w)
 {
     const nn_step *step = part->step;
-    const size_t channels = (size_t)step->node.out.c, first = w->patches.first, pixels = w->patches.count;
     const float *image = nn_patches_read(&w->patches);
-    float *sums = is_int8(step) ? (float *)w->sums : step->raw + first * channels;
+    nn_product p = {.m = w->patches.count,
+                    .a_rows = w->patches.offsets,
+                    .c_stride = (size_t)step->node.out.c,
+                    .ahead = &w->ahead};
 
-    for (size_t group = 0; group < l->groups; group++)
-        multiply_group(l, w,
-                       (nn_product){.m = pixels,
-                                    .a = image + group * l->words,
-                                    .a_rows = w->patches.offsets,
-                                    .c = sums + group * l->outputs,
-                                    .c_stride = channels},
-                       group);
-    if (is_int8(step))
-        nn_requantize(step, w->sums, first, pixels);
-    else
-        nn_tail_forward(part, first, pixels);
+    for (size_t output = 0; output < l->groups * l->outputs; output += p.n) {
+        p.a = image + output / l->outputs * l->words;
+        multiply_panel(step, l, w, &p, output);
+    }
+    if (!is_int8(step) && !w->finish.scale)
+        nn_tail_forward(part, w->patches.first, w->patches.count);
 }
 
 static void forward_lines(const nn_part *part)
 {
-    const layout l = layout_of(part->step);
-    const nn_step view = nn_step_on_words(part->step, l.multiplier->form);
+    const nn_step *step = part->step;
+    const layout l = layout_of(step);
+    const nn_step view = nn_step_on_words(step, l.multiplier->form);
     const nn_range share = nn_conv_lines(part, (size_t)view.node.out.h, false);
     nn_carver carver = nn_part_scratch(part->pass, part->index);
     workspace w = carve_workspace(&view, &l, &carver);
 
+    if (is_int8(step))
+        w.requantization = nn_requantization_of(step);
+    else
+        w.finish = nn_tail_finish(step);
     nn_patch_offsets(&w.patches, w.word_offsets, l.words);
     while (nn_next_chunk(&w.patches, share))
         multiply_chunk(part, &l, &w);

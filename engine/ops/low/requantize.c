@@ -4,8 +4,6 @@
 
 #include "engine/ops/tail.h"
 
-enum { LEAST_RUN = 512 };
-
 bool nn_requantizes(nn_activation activation)
 {
     return nn_is_rectifier(activation) || activation == NN_RELU6 || activation == NN_HARDTAN;
@@ -14,12 +12,12 @@ bool nn_requantizes(nn_activation activation)
 nn_requantizer nn_carve_requantizer(const nn_step *step, nn_carver *carver)
 {
     const size_t channels = (size_t)step->node.out.c;
-    nn_requantizer r = {.run = channels * nn_divide_up(LEAST_RUN, channels)};
+    nn_requantizer r;
 
     r.gain = nn_carve(carver, channels, sizeof *r.gain);
-    r.offset = nn_carve(carver, r.run, sizeof *r.offset);
-    r.scale = nn_carve_floats(carver, r.run);
-    r.shift = nn_carve_floats(carver, r.run);
+    r.offset = nn_carve(carver, channels, sizeof *r.offset);
+    r.scale = nn_carve_floats(carver, channels);
+    r.shift = nn_carve_floats(carver, channels);
     return r;
 }
 
@@ -43,15 +41,11 @@ void nn_requantizer_prepare(const nn_step *step, const nn_pass *pass)
         r.scale[c] = (float)(r.gain[c] * p->in[0].scale * (tail.scale ? tail.scale[c] : 1) / output_unit(p));
         r.shift[c] = (float)(((tail.shift ? tail.shift[c] : 0) - addend_zero) / output_unit(p));
     }
-    for (size_t i = channels; i < r.run; i++) {
-        r.offset[i] = r.offset[i - channels];
-        r.scale[i] = r.scale[i - channels];
-        r.shift[i] = r.shift[i - channels];
-    }
 }
 
-static nn_requantization requantization_of(const nn_step *step, const nn_requantizer *r)
+nn_requantization nn_requantization_of(const nn_step *step)
 {
+    const nn_requantizer r = nn_carve_requantizer(step, &(nn_carver){.base = step->cache});
     const nn_precision *p = &step->precision;
     const nn_activation activation = step->node.tail.activation;
     const double unit = output_unit(p);
@@ -60,30 +54,39 @@ static nn_requantization requantization_of(const nn_step *step, const nn_requant
                                                                          : -INFINITY;
     const double high = activation == NN_HARDTAN ? 1 : activation == NN_RELU6 ? 6 : INFINITY;
 
-    return (nn_requantization){.offset = r->offset,
-                               .scale = r->scale,
-                               .shift = r->shift,
+    return (nn_requantization){.offset = r.offset,
+                               .scale = r.scale,
+                               .shift = r.shift,
+.y = step->y,
+.addend = step->node.tail.add ? step->x[1] : NULL,
                                .addend_scale = (float)((p->reads_bytes[1] ? p->in[1].scale : 1) / unit),
-                               .slope = isinf(low) ? nn_rectifier_slope(activation) : 1,
+                               .slope = nn_rectifier_slope(activation),
                                .low = (float)(p->writes_bytes ? fmax(low / unit, -p->out.zero) : low),
                                .high = (float)(p->writes_bytes ? fmin(high / unit, 255 - p->out.zero) : high),
                                .zero = (float)p->out.zero,
-                               .adds_bytes = p->reads_bytes[1],
+                               .is_sloped = isinf(low) && activation != NN_LINEAR,
+.adds_bytes = p->reads_bytes[1],
                                .writes_bytes = p->writes_bytes};
+}
+
+nn_requantization nn_requantization_from(const nn_requantization *whole, size_t index, size_t channel)
+{
+    nn_requantization r = *whole;
+
+    r.offset += channel;
+    r.scale += channel;
+    r.shift += channel;
+    r.y = (char *)r.y + index * nn_value_bytes(r.writes_bytes);
+    if (r.addend)
+        r.addend = (const char *)r.addend + index * nn_value_bytes(r.adds_bytes);
+    return r;
 }
 
 void nn_requantize(const nn_step *step, const int32_t *sums, size_t first, size_t pixels)
 {
-    const nn_precision *p = &step->precision;
-    const nn_requantizer r = nn_carve_requantizer(step, &(nn_carver){.base = step->cache});
-    const nn_requantization figures = requantization_of(step, &r);
-    const size_t channels = (size_t)step->node.out.c, count = pixels * channels;
+    const size_t channels = (size_t)step->node.out.c;
+    const nn_requantization whole = nn_requantization_of(step);
+    const nn_requantization r = nn_requantization_from(&whole, first * channels, 0);
 
-    for (size_t done = 0; done < count; done += r.run) {
-        const size_t at = first * channels + done;
-        const char *addend =
-            step->node.tail.add ? (const char *)step->x[1] + at * nn_value_bytes(p->reads_bytes[1]) : NULL;
-        p->kernels->requantize(&figures, (char *)step->y + at * nn_value_bytes(p->writes_bytes), sums + done,
-                               addend, nn_min(r.run, count - done));
-    }
+    step->precision.kernels->requantize(&r, sums, pixels, channels);
 }

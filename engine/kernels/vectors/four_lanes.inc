@@ -10,6 +10,16 @@ INLINE vf v_if_less(vf a, vf b, vf x, vf y)
     return blend((vu)(a < b), x, y);
 }
 
+INLINE vf v_max(vf a, vf b)
+{
+    return v_if_less(b, a, a, b);
+}
+
+INLINE vf v_min(vf a, vf b)
+{
+    return v_if_less(a, b, a, b);
+}
+
 INLINE vf v_if_same(vu i, vu j, vf x, vf y)
 {
     return blend((vu)(i == j), x, y);
