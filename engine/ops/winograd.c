@@ -20,6 +20,7 @@ typedef struct {
     int filter, side; /* of the weights, and of a tile of output */
     size_t inputs, outputs;
     nn_grid grid;                  /* of the tiles */
+    size_t tile_pairs;             /* in a chunk, at the most */
     size_t plane_stride, u_stride; /* between the planes of V or M, and of U */
 } geometry;
 
@@ -27,7 +28,6 @@ typedef struct {
     geometry g;
     nn_patches tiles;
     float *v, *m, *du;
-    float *v_words, *m_words; /* one plane of each, in bf16 */
     size_t *counting, *v_rows;
     nn_lookahead ahead;
 } workspace;
@@ -68,7 +68,8 @@ static geometry geometry_of(const nn_step *step)
     g.side = NN_WINOGRAD_SIDE + 1 - g.filter;
     g.grid = tile_grid(node, g.side, nn_max(LEAST_TILES, CHUNK_FLOATS / (PLANES * widest)));
     g.grid.most_lines = nn_min(g.grid.most_lines, step->batch * g.grid.lines);
-    g.plane_stride = stride_for(g.grid.most_lines * g.grid.columns * widest);
+    g.tile_pairs = nn_divide_up(g.grid.most_lines * g.grid.columns, 2);
+    g.plane_stride = stride_for(2 * g.tile_pairs * widest);
     g.u_stride = stride_for(g.inputs * g.outputs);
     return g;
 }
@@ -107,8 +108,6 @@ static workspace carve_workspace(const nn_step *step, bool backward, nn_carver *
     w.m = nn_carve_floats(carver, (m_planes + PLANES) * w.g.plane_stride);
     w.v = w.m ? w.m + m_planes * w.g.plane_stride : NULL;
     w.counting = nn_carve(carver, nn_max(w.g.inputs, w.g.outputs), sizeof *w.counting);
-    w.v_words = nn_carve_floats(carver, is_bf16(step) ? w.g.plane_stride : 0);
-    w.m_words = nn_carve_floats(carver, is_bf16(step) && backward ? w.g.plane_stride : 0);
     if (backward && nn_is_trained(step->weight)) {
         w.du = nn_carve_floats(carver, PLANES * w.g.u_stride);
         w.v_rows = nn_carve(carver, w.g.grid.most_lines * w.g.grid.columns, sizeof *w.v_rows);
@@ -165,13 +164,24 @@ static nn_tile input_tile(const workspace *w)
                      .row_stride = w->tiles.row_floats};
 }
 
-static void x_to_v(const nn_part *part, const workspace *w)
+/* In bf16, each plane of dM is there twice: paired for dV, and then stacked for dU. */
+static nn_rounded_planes rounded_dm(const workspace *w)
 {
+    return (nn_rounded_planes){.paired = w->m, .stacked = w->m + w->g.tile_pairs * w->g.outputs};
+}
+
+static void x_to_v(const nn_part *part, const workspace *w, bool backward)
+{
+    const nn_rounded_planes rounded = {.paired = backward ? NULL : w->v, .stacked = backward ? w->v : NULL};
     const nn_tile tile = input_tile(w);
     const float *image = nn_patches_read(&w->tiles);
 
-    for (size_t i = 0; i < w->tiles.count; i++)
-        part->kernels->winograd_input(&tile, w->v + i * tile.channels, image + w->tiles.offsets[i]);
+    for (size_t i = 0; i < w->tiles.count; i++) {
+        if (is_bf16(part->step))
+            part->step->precision.kernels->round_input(&tile, rounded, i, image + w->tiles.offsets[i]);
+        else
+            part->kernels->winograd_input(&tile, w->v + i * tile.channels, image + w->tiles.offsets[i]);
+    }
 }
 
 static void v_to_dx(const nn_part *part, workspace *w)
@@ -194,17 +204,19 @@ static void transform_output(const nn_part *part, const workspace *w, bool backw
                     .pixel_stride = w->g.outputs,
                     .row_stride = (size_t)step->node.out.w * w->g.outputs,
                     .finish = nn_tail_finish(step)};
-    float *planes = w->m;
+    size_t i = 0;
 
     for (size_t line = w->tiles.lines.first; line < w->tiles.lines.end; line++) {
         size_t at = pixels_under(step, &w->g, (nn_range){line, line}).first * tile.channels;
         tile.rows = step->node.out.h - (int)(line % w->g.grid.lines) * side;
-        for (tile.columns = step->node.out.w; tile.columns > 0; tile.columns -= side) {
-            if (backward)
-                part->kernels->winograd_expand(&tile, side, planes, step->dy + at);
-            else
+        for (tile.columns = step->node.out.w; tile.columns > 0; tile.columns -= side, i++) {
+            float *planes = w->m + i * tile.channels;
+            if (!backward)
                 part->kernels->winograd_reduce(&tile, side, step->raw + at, planes, false);
-            planes += tile.channels;
+            else if (is_bf16(step))
+                step->precision.kernels->round_output_grad(&tile, side, rounded_dm(w), i, step->dy + at);
+            else
+                part->kernels->winograd_expand(&tile, side, planes, step->dy + at);
             at += (size_t)side * tile.channels;
         }
     }
@@ -236,7 +248,7 @@ static void multiply_plane(const nn_part *part, workspace *w, size_t plane, cons
     p.k = p.a_stride = backward ? g->outputs : g->inputs;
     p.n = p.c_stride = backward ? g->inputs : g->outputs;
     if (is_bf16(part->step))
-        nn_multiply_by_rounded_panels(part->step, &p, w->v_words);
+        nn_multiply_by_rounded_panels(part->step, &p);
     else
         nn_multiply_by_panels(part->kernels, &p);
 }
@@ -286,7 +298,7 @@ static void forward_lines(const nn_part *part)
 
     while (next_chunk(&w, share, false)) {
         const nn_range pixels = pixels_under(part->step, &w.g, w.tiles.lines);
-        x_to_v(part, &w);
+        x_to_v(part, &w, false);
         for (size_t plane = 0; plane < PLANES; plane++)
             multiply_plane(part, &w, plane, forward_filters(part->step), false);
         transform_output(part, &w, false);
@@ -328,10 +340,8 @@ static void add_filter_grad(const nn_part *part, workspace *w, size_t plane, boo
     void (*multiply)(const nn_product *) = part->kernels->multiply;
 
     if (is_bf16(part->step)) {
-        nn_stack_rows(part->step, w->m_words, dm, p.k, g->outputs);
-        p.k = nn_stack_rows(part->step, w->v_words, p.a, p.k, g->inputs);
-        p.a = w->v_words;
-        dm = w->m_words;
+        p.k = nn_divide_up(p.k, 2);
+        dm = rounded_dm(w).stacked + plane * g->plane_stride;
         multiply = part->step->precision.kernels->bf16->multiply;
     }
     for (size_t column = 0; column < g->outputs; column += part->kernels->panel) {
@@ -364,7 +374,7 @@ static void backward_chunk(const nn_part *part, workspace *w, bool started)
     nn_tail_backward(part, pixels.first, pixels.end - pixels.first);
     transform_output(part, w, true);
     if (w->du)
-        x_to_v(part, w);
+        x_to_v(part, w, true);
     for (size_t plane = 0; plane < PLANES; plane++) {
         if (w->du)
             add_filter_grad(part, w, plane, started);

@@ -24,12 +24,29 @@
     (vu)((vf)(sums) + (vf)((a)&0xffff0000U) * (vf)((b)&0xffff0000U) + (vf)((a) << 16) * (vf)((b) << 16))
 #include "engine/kernels/low/product.inc"
 
+INLINE void put_halves(void *to, size_t step, vf values)
+{
+    uint16_t halves[LANES];
+
+    nn_low_portable.floats_to_bf16(halves, (const float *)&values, LANES, NN_BF16_PAIRS);
+    for (size_t i = 0; i < LANES; i++)
+        memcpy((uint16_t *)to + i * step, &halves[i], sizeof *halves);
+}
+
+#define store_paired(to, values) put_halves(to, 1, values)
+#define store_stacked(to, values, upper) put_halves((upper) ? (void *)((uint16_t *)(to) + 1) : memset(to, 0, sizeof(vf)), 2, values)
+#include "engine/kernels/low/planes.inc"
+
 static int start_with_pairs(void **state)
 {
     const int failed = runtimes_start(state);
 
-    for (size_t r = 0; r < runtime_count; r++)
-        ((nn_low_kernels *)nn_runtime_low_kernels(runtimes[r]))->bf16 = &emulated_pairs;
+    for (size_t r = 0; r < runtime_count; r++) {
+        nn_low_kernels *low = (nn_low_kernels *)nn_runtime_low_kernels(runtimes[r]);
+        low->bf16 = &emulated_pairs;
+        low->round_input = round_input;
+        low->round_output_grad = round_output_grad;
+    }
     return failed;
 }
 

@@ -32,6 +32,8 @@ INLINE vu dot_bf16(vu sums, vu a, vu b)
 #define STORE_TILE finish_tile
 #include "engine/kernels/low/product.inc"
 
+#define COUNTING ((vu){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
+
 /* It rounds as the template does, but takes a denormal for 0, as the product would. */
 INLINE __m512i rounded(vu low, vu high)
 {
@@ -53,8 +55,7 @@ static void floats_to_pairs(void *operands, const float *x, size_t count, nn_ope
 static void zip_to_pairs(float *words, const float *first, const float *second, size_t count,
                          nn_operands form)
 {
-    const vu counting = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    const __m512i zip = (__m512i)(counting | (counting + LANES) << 16);
+    const __m512i zip = (__m512i)(COUNTING | (COUNTING + LANES) << 16);
 
     (void)form;
     EACH_VECTOR(count, {
@@ -64,11 +65,29 @@ static void zip_to_pairs(float *words, const float *first, const float *second, 
     });
 }
 
+INLINE void store_paired(float *to, vf values)
+{
+    _mm256_storeu_si256((__m256i_u *)to, (__m256i)_mm512_cvtneps_pbh(values));
+}
+
+INLINE void store_stacked(float *to, vf values, bool upper)
+{
+    const __m512i halves = _mm512_castsi256_si512((__m256i)_mm512_cvtneps_pbh(values));
+    const __m512i twice = (__m512i)(COUNTING | COUNTING << 16);
+    const __mmask32 own = upper ? 0xaaaaaaaaU : 0x55555555U;
+
+    _mm512_mask_storeu_epi16(to, own | 0xaaaaaaaaU, _mm512_maskz_permutexvar_epi16(own, twice, halves));
+}
+
+#include "engine/kernels/low/planes.inc"
+
 void nn_low_use_avx512_bf16(nn_low_kernels *low)
 {
     low->bf16 = &pairs;
     low->floats_to_bf16 = floats_to_pairs;
     low->zip_to_bf16 = zip_to_pairs;
+    low->round_input = round_input;
+    low->round_output_grad = round_output_grad;
 }
 
 #ifdef __clang__

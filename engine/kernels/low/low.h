@@ -58,6 +58,13 @@ typedef struct {
     size_t stride, words;
 } nn_planes;
 
+/* The first of the 36 planes of f32's Winograd, rounded to NN_BF16_PAIRS. A word's operands must be terms of
+ * one sum, so there is a form for each kind of product. */
+typedef struct {
+    float *paired;  /* a row for each tile, and a word for two neighbouring channels */
+    float *stacked; /* a row for two tiles, the last of them 0 if it is missing, and a word for each channel */
+} nn_rounded_planes;
+
 typedef struct {
     const nn_multiplier *int8, *bf16;
 
@@ -67,6 +74,12 @@ typedef struct {
     /* A word of each `first[i]`, and in NN_BF16_PAIRS of `second[i]` too: 0 if that is NULL. */
     void (*zip_to_bf16)(float *words, const float *first, const float *second, size_t count,
                         nn_operands form);
+    /* Where `bf16` takes pairs: winograd_input and winograd_expand for tile `index`, with channels in whole
+     * vectors and the tiles in order. The first writes the one form that is not NULL, and the second both. */
+    void (*round_input)(const nn_tile *tile, nn_rounded_planes planes, size_t index, const float *image);
+    void (*round_output_grad)(const nn_tile *tile, int side, nn_rounded_planes planes, size_t index,
+                              const float *image);
+
     void (*requantize)(const nn_requantization *r, const int32_t *sums, size_t pixels, size_t channels);
 
     /* A word for each of `count` bytes, with the bytes below it as its other operands. They are q, or q - 128

@@ -8,11 +8,8 @@
 /* Rounds a `height` by `width` matrix in panels. Each panel shrinks into the first half of its place. */
 void nn_round_panels(const nn_step *step, float *panels, size_t height, size_t width);
 
-/* As nn_multiply_by_panels, for such a B and a dense A, which is rounded into `words`. */
-void nn_multiply_by_rounded_panels(const nn_step *step, const nn_product *product, float *words);
-
-/* For a product that sums over the `rows` of a dense matrix: stacks their later half on their earlier half,
- * and returns how many rows of words that makes. */
-size_t nn_stack_rows(const nn_step *step, float *words, const float *matrix, size_t rows, size_t width);
+/* As nn_multiply_by_panels, for such a B and a paired plane A. Sizes count values, not words. It uses up
+ * `product`. */
+void nn_multiply_by_rounded_panels(const nn_step *step, nn_product *product);
 
 #endif
