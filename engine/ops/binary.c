@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "engine/ops/low/operands.h"
+#include "engine/ops/low/filters.h"
 
 /* NaN stays, so that divergence is not hidden. */
 static float sign_of(float value)

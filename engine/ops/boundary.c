@@ -42,6 +42,12 @@ static void normalise(float *x, nn_shape shape, const float *mean, const float *
     }
 }
 
+/* Whether the caller's rows can be reordered from where they lie. */
+static bool reads_in_place(const nn_pass *pass)
+{
+    return !pass->batch.input_is_bytes && !pass->mean && (uintptr_t)pass->batch.input % sizeof(float) == 0;
+}
+
 static void import_rows(const nn_part *part)
 {
     const nn_pass *pass = part->pass;
@@ -52,6 +58,10 @@ static void import_rows(const nn_part *part)
 
     for (size_t row = rows.first; row < rows.end; row++) {
         float *y = part->step->y + row * size, *wire = same_order ? y : row_scratch(part);
+        if (!same_order && reads_in_place(pass)) {
+            nn_channels_last(part->kernels, y, (const float *)pass->batch.input + row * size, shape);
+            continue;
+        }
         widen_row(wire, &pass->batch, row, size);
         if (pass->mean)
             normalise(wire, shape, pass->mean, pass->inverse_std, 1);

@@ -54,8 +54,9 @@ typedef struct {
     const nn_low_kernels *kernels;
     bool reads_bytes[2], writes_bytes;
     nn_quantization in[2], out;
-    nn_operands form; /* these two while it is seen as words: see low/operands.h */
-    size_t channels;
+    nn_operands form; /* these three while it is seen as words: see low/staging.h */
+    nn_shape real_input;
+    nn_window real_window;
 } nn_precision;
 
 /* A node in a plan, bound to its memory. */
@@ -72,7 +73,8 @@ typedef struct nn_step {
     const struct nn_step *source; /* the deferred step that this one reads, or NULL */
 
     nn_precision precision;
-    /* NULL, or what makes pixels of its input, for patches.h; and the byte that padding is made of. */
+    /* NULL, or what makes pixels of its input, for patches.h, and may write NN_SLACK bytes past them; and the
+     * byte that padding is made of. */
     void (*stage_input)(const struct nn_step *step, float *to, size_t first, size_t pixels);
     uint8_t padding_byte;
 

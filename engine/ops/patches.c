@@ -54,6 +54,7 @@ nn_patches nn_carve_patches(const nn_step *step, nn_grid grid, nn_carver *carver
     const size_t rows = p.grid.most_lines * nn_min((size_t)grid.window.stride[0], height) +
                         segments * window_height(&grid.window);
     p.stage = nn_carve_floats(carver, p.padded || nn_stages_input(step) ? nn_times(rows, p.row_floats) : 0);
+    nn_carve(carver, step->stage_input ? NN_SLACK : 0, 1);
     p.offsets = nn_carve(carver, p.grid.most_lines * grid.columns, sizeof *p.offsets);
     return p;
 }
@@ -130,9 +131,11 @@ static void find_offsets(const nn_patches *p)
     for (size_t line = p->lines.first; line < p->lines.end;) {
         const segment s = segment_at(p, line);
         const size_t start = (p->padded ? staged : row_under(p, line, 0) - p->rows.first) * p->row_floats;
-        for (size_t i = 0; i < s.lines; i++)
+        for (size_t i = 0; i < s.lines; i++) {
+#pragma GCC unroll 4 /* a few per cent of a thin layer in int8 */
             for (size_t j = 0; j < columns; j++)
                 *offset++ = start + i * line_step + j * column_step;
+        }
         staged += s.padded_rows;
         line += s.lines;
     }
@@ -155,36 +158,38 @@ bool nn_next_chunk(nn_patches *patches, nn_range share)
     return true;
 }
 
-nn_lookahead nn_patches_ahead(const nn_patches *patches, nn_range pixels, bool backward)
+void nn_look_past_chunk(nn_lookahead *ahead, const nn_patches *patches, const nn_step *step, nn_range pixels,
+                        bool backward)
 {
-    const nn_step *step = patches->step;
     const size_t channels = (size_t)step->node.out.c, row_floats = input_row_floats(step);
     const size_t out = pixels.first * channels, out_floats = (pixels.end - pixels.first) * channels;
     const size_t in = patches->next_rows.first * row_floats,
                  in_floats = patches->next_rows.end * row_floats - in;
-    nn_lookahead ahead = {0};
 
     if (backward && step->wants_dx[0])
-        nn_look_ahead_at(&ahead, step->dx[0] + in, in_floats);
+        nn_look_ahead_at(ahead, step->dx[0] + in, in_floats);
     if (!backward && step->node.tail.add && step->raw == step->y)
-        nn_look_ahead_at(&ahead, step->x[1] + out, out_floats);
+        nn_look_ahead_at(ahead, step->x[1] + out, out_floats);
     if (!backward || step->raw != step->y || nn_tail_reads_output(step))
-        nn_look_ahead_at(&ahead, step->raw + out, out_floats);
+        nn_look_ahead_at(ahead, step->raw + out, out_floats);
     if (backward)
-        nn_look_ahead_at(&ahead, step->dy + out, out_floats);
+        nn_look_ahead_at(ahead, step->dy + out, out_floats);
     if (!backward || nn_is_trained(step->weight))
-        nn_look_ahead_at(&ahead, (step->source ? step->source->raw : step->x[0]) + in, in_floats);
-    return ahead;
+        nn_look_ahead_at(ahead, (step->source ? step->source->raw : step->x[0]) + in, in_floats);
+}
+
+nn_range nn_next_pixels(const nn_patches *patches)
+{
+    const size_t width = patches->grid.columns;
+    return (nn_range){patches->next_lines.first * width, patches->next_lines.end * width};
 }
 
 bool nn_next_output_chunk(nn_patches *patches, nn_lookahead *ahead, nn_range share, bool backward)
 {
-    const size_t width = patches->grid.columns;
-
     if (!nn_next_chunk(patches, share))
         return false;
-    *ahead = nn_patches_ahead(
-        patches, (nn_range){patches->next_lines.first * width, patches->next_lines.end * width}, backward);
+    ahead->count = 0;
+    nn_look_past_chunk(ahead, patches, patches->step, nn_next_pixels(patches), backward);
     return true;
 }
 

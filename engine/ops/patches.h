@@ -43,9 +43,13 @@ bool nn_patches_are_pixels(const nn_patches *patches);
 
 /* Moves on to the next chunk of `share`; false past the last. */
 bool nn_next_chunk(nn_patches *patches, nn_range share);
-/* The memory that the chunk after this one will use, given the pixels of its output. */
-nn_lookahead nn_patches_ahead(const nn_patches *patches, nn_range pixels, bool backward);
-/* Both at once, on the grid of the output. */
+/* The patches of the chunk after this one. */
+nn_range nn_next_pixels(const nn_patches *patches);
+/* Adds the memory that that chunk will use, given the pixels of its output. `step` is the real one, where the
+ * patches have a view of it. */
+void nn_look_past_chunk(nn_lookahead *ahead, const nn_patches *patches, const nn_step *step, nn_range pixels,
+                        bool backward);
+/* Moves on, and looks past that chunk alone, on the grid of the output. */
 bool nn_next_output_chunk(nn_patches *patches, nn_lookahead *ahead, nn_range share, bool backward);
 
 /* What the chunk's offsets point into, for reading the input. */

@@ -300,6 +300,24 @@ const float *nn_read_input(const nn_step *step, float *scratch, size_t first, si
     return scratch;
 }
 
+const float *nn_read_values(const nn_step *step, float scratch[NN_INPUT_PIECE], size_t first, size_t *count)
+{
+    if (!step->source)
+        return step->x[0] + first;
+
+    nn_affine affine = affine_of(step->source, 1);
+    const size_t channel = first % affine.channels, most = nn_min(*count, NN_INPUT_PIECE);
+    affine.scale += channel;
+    affine.shift += channel;
+    if (channel == 0 && most >= affine.channels)
+        affine.pixels = most / affine.channels;
+    else
+        affine.channels = nn_min(most, affine.channels - channel);
+    step->kernels->activate(&affine, scratch, step->source->raw + first, NULL);
+    *count = affine.pixels * affine.channels;
+    return scratch;
+}
+
 static void forward_share(const nn_part *part)
 {
     const nn_range share = nn_part_share(part, pixels_of(part->step, part->pass));

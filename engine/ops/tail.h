@@ -52,6 +52,10 @@ void nn_copy_input(const nn_step *step, float *to, size_t first, size_t pixels);
 const float *nn_read_input(const nn_step *step, float *scratch, size_t first, size_t pixels);
 void nn_input_grad_done(const nn_part *part, size_t first, size_t pixels);
 
+/* For a `stage_input`: the same by values, from any `first`. It may lower `count`, to fit its scratch. */
+enum { NN_INPUT_PIECE = 1024 };
+const float *nn_read_values(const nn_step *step, float scratch[NN_INPUT_PIECE], size_t first, size_t *count);
+
 /* For an op that does not work in pieces of pixels: hands over the whole batch. */
 void nn_tail_forward_all(const nn_step *step, const nn_pass *pass);
 void nn_tail_backward_all(const nn_step *step, const nn_pass *pass);

@@ -150,7 +150,9 @@ static bool next_chunk(workspace *w, nn_range share, bool backward)
 {
     if (!nn_next_chunk(&w->tiles, share))
         return false;
-    w->ahead = nn_patches_ahead(&w->tiles, pixels_under(w->tiles.step, &w->g, w->tiles.next_lines), backward);
+    w->ahead.count = 0;
+    nn_look_past_chunk(&w->ahead, &w->tiles, w->tiles.step,
+                       pixels_under(w->tiles.step, &w->g, w->tiles.next_lines), backward);
     return true;
 }
 

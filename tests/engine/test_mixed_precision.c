@@ -1,5 +1,6 @@
 /* Training in bf16, against the reference on rounded operands. Every test runs twice: on each back end's own
  * kernels, and with AVX-512 BF16's product emulated in their place. */
+#include <float.h>
 #include <stdlib.h>
 
 #include "engine/core/runtime.h"
@@ -34,7 +35,8 @@ INLINE void put_halves(void *to, size_t step, vf values)
 }
 
 #define store_paired(to, values) put_halves(to, 1, values)
-#define store_stacked(to, values, upper) put_halves((upper) ? (void *)((uint16_t *)(to) + 1) : memset(to, 0, sizeof(vf)), 2, values)
+#define store_stacked(to, values, upper)                                                                     \
+    put_halves((upper) ? (void *)((uint16_t *)(to) + 1) : memset(to, 0, sizeof(vf)), 2, values)
 #include "engine/kernels/low/planes.inc"
 
 static int start_with_pairs(void **state)
@@ -151,6 +153,7 @@ static void convolutions_of_many_chunks_and_panels(void **state)
     assert_matches_rounded(SPEC(image(67, 5, 4), 3, strided(conv(69, 3), 2)), 0);
     assert_matches_rounded(SPEC(image(130, 3, 3), 4, conv(129, 1)), 0);
     assert_matches_rounded(SPEC(image(5, 4, 3), 3, strided(deconv(7, 3), 2)), 0);
+    assert_matches_rounded(SPEC(image(1, 3, 1100), 3, conv(4, 5)), 0);
 }
 
 static void convolutions_of_random_shapes(void **state)
@@ -189,6 +192,40 @@ static void networks_with_tails_branches_and_frozen_layers(void **state)
     assert_matches_rounded(SPEC(flat(7), 9, activated(normalised(dense(5)), NN_TANH), frozen(dense(5)),
                                 dense(5), add(1), cost(NN_SSE)),
                            1e-2);
+}
+
+/* Its pixels are shorter than a piece of the input, or longer. The odd batches leave a stacked row half
+ * empty. */
+static void a_convolution_finishes_the_batchnorm_before_it(void **state)
+{
+    static const int cases[][3] = {{3, 21, 5}, {24, 13, 7}, {1031, 3, 3}};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const nn_layer source = activated(normalised(conv(cases[i][0], 1)), NN_TANH);
+        const nn_shape input = image(12, cases[i][1], cases[i][1]);
+        assert_matches_rounded(SPEC(input, cases[i][2], source, strided(conv(5, 3), 2)), 1e-2);
+        assert_matches_rounded(SPEC(input, cases[i][2], source, frozen(conv(18, 1))), 1e-2);
+    }
+}
+
+/* The largest float rounds to infinity. Here it lies only between the windows, in the words that they start.
+ */
+static void a_value_outside_a_window_never_reaches_its_sum(void **state)
+{
+    const net_spec spec = SPEC(image(1, 1, 8), 1, strided(conv(2, 1), 2));
+    const float input[8] = {1, FLT_MAX, 1, -FLT_MAX, 1, FLT_MAX, 1, -FLT_MAX};
+
+    (void)state;
+    for (size_t r = 0; r < runtime_count; r++) {
+        nn_model *model = model_of(&spec, runtimes[r]);
+        assert_ok(nn_model_quantize(model, NN_BF16, NULL, &engine_error));
+        assert_ok(nn_forward(model, &(nn_batch){.rows = 1, .input = input}, false, NULL, &engine_error));
+        const float *got = nn_output(model);
+        for (int i = 0; i < 8; i++)
+            assert_true(isfinite(got[i]) && got[i] == got[i - i % 4]);
+        nn_model_free(model);
+    }
 }
 
 static void assert_types(const nn_model *model, bool train, const char *want)
@@ -271,6 +308,8 @@ int main(void)
         cmocka_unit_test(convolutions_of_many_chunks_and_panels),
         cmocka_unit_test(convolutions_of_random_shapes),
         cmocka_unit_test(networks_with_tails_branches_and_frozen_layers),
+        cmocka_unit_test(a_convolution_finishes_the_batchnorm_before_it),
+        cmocka_unit_test(a_value_outside_a_window_never_reaches_its_sum),
         cmocka_unit_test(winograd_on_rounded_planes_is_near_the_exact_result),
         cmocka_unit_test(only_products_of_whole_vectors_or_direct_ones_are_bf16),
         cmocka_unit_test(dp_sgd_and_a_return_to_f32_give_the_bits_of_f32),

@@ -243,6 +243,29 @@ static void int8_products_equal_the_integer_reference(void **state)
     }
 }
 
+/* A window's row then shares its words. Some rows are too long for that, and some images for one piece. */
+static void int8_equals_it_on_few_channels_under_any_window(void **state)
+{
+    test_rng rng = {17};
+
+    (void)state;
+    for (int trial = 0; trial < 40; trial++) {
+        nn_layer layers[2];
+        for (int i = 0; i < 2; i++) {
+            layers[i] = conv(rng_int(&rng, 2, 7), 1);
+            nn_window *w = &layers[i].window;
+            for (int axis = 0; axis < 2; axis++) {
+                w->size[axis] = rng_int(&rng, 1, axis == 1 && i == 0 ? 12 : 2);
+                w->stride[axis] = rng_int(&rng, 1, i == 0 ? 4 : 1);
+            }
+            for (int side = 0; side < 4 && trial % 3; side++)
+                w->padding[side] = rng_int(&rng, 0, 3);
+        }
+        const nn_shape input = image(rng_int(&rng, 1, 7), 6, trial % 8 ? rng_int(&rng, 16, 21) : 2100);
+        assert_exact(SPEC(input, 2, layers[0], layers[1]), trial >= 36);
+    }
+}
+
 static void int8_depthwise_groups_and_pools_equal_it_too(void **state)
 {
     (void)state;
@@ -462,6 +485,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(int8_products_equal_the_integer_reference),
+        cmocka_unit_test(int8_equals_it_on_few_channels_under_any_window),
         cmocka_unit_test(int8_depthwise_groups_and_pools_equal_it_too),
         cmocka_unit_test(int8_depthwise_equals_it_for_any_window),
         cmocka_unit_test(int8_winograd_equals_it_too),

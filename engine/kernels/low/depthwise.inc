@@ -30,19 +30,30 @@ static void zip_rows(float *words, const uint8_t *top, size_t row_step, size_t r
         zip_so_many(words, top, row_step, 4, count);
 }
 
-/* One vector of channels along a line. Where `taps` is a constant, the weights stay in registers. */
-INLINE void sum_taps(const nn_word_taps *t, size_t taps, const nn_requantization *r, const float *words,
+enum { TAPS_OF_3X3 = INT8_FORM == NN_SHORT_PAIRS ? 6 : 3 };
+
+/* One vector of channels along a line. A 3x3 window's weights stay in registers. */
+INLINE void sum_taps(const nn_word_taps *t, bool is_3x3, const nn_requantization *r, const float *words,
                      size_t channel, size_t n)
 {
-    const size_t weight_row = (t->channels + LANES - 1) / LANES * LANES;
+    const size_t weight_row = (t->channels + LANES - 1) / LANES * LANES,
+                 taps = is_3x3 ? TAPS_OF_3X3 : t->taps;
+    const channel_figures figures = figures_at(r, channel, n);
+    vu weights[TAPS_OF_3X3];
+    size_t offsets[TAPS_OF_3X3];
 
+    for (size_t tap = 0; is_3x3 && tap < taps; tap++) {
+        weights[tap] = load_words(t->weights + tap * weight_row + channel, LANES);
+        offsets[tap] = t->tap_offsets[tap];
+    }
+    words += channel;
     for (size_t pixel = 0; pixel < t->pixels; pixel++, words += t->pixel_step) {
         vu sum = {0};
-        NN_UNROLL
         for (size_t tap = 0; tap < taps; tap++)
-            sum = dot_int8(sum, load_words(words + t->tap_offsets[tap] + channel, LANES),
-                           load_words(t->weights + tap * weight_row + channel, LANES));
-        requantize_vector(r, sum, channel, pixel * t->channels + channel, n);
+            sum =
+                dot_int8(sum, load_words(words + (is_3x3 ? offsets[tap] : t->tap_offsets[tap]), LANES),
+                         is_3x3 ? weights[tap] : load_words(t->weights + tap * weight_row + channel, LANES));
+        requantize_vector(r, figures, sum, pixel * t->channels + channel, n);
     }
 }
 
@@ -50,10 +61,9 @@ static void depthwise(const nn_word_taps *taps, const nn_requantization *requant
 {
     const nn_word_taps t = *taps; /* copies, which the stores cannot alias */
     const nn_requantization r = *requantization;
-    const size_t taps_of_3x3 = WORD_OPERANDS == 2 ? 6 : 3;
 
-    if (t.taps == taps_of_3x3)
-        EACH_VECTOR(t.channels, sum_taps(&t, taps_of_3x3, &r, words, at, n));
+    if (t.taps == TAPS_OF_3X3)
+        EACH_VECTOR(t.channels, sum_taps(&t, true, &r, words, at, n));
     else
-        EACH_VECTOR(t.channels, sum_taps(&t, t.taps, &r, words, at, n));
+        EACH_VECTOR(t.channels, sum_taps(&t, false, &r, words, at, n));
 }

@@ -24,7 +24,7 @@ static inline size_t nn_operands_per_word(nn_operands form)
 
 /* `multiply` takes a product whose floats are such words, and writes sums of int32 or f32. B's rows are whole
  * vectors, end to end if `b_stride` is 0. Rows of C must not overlap. With a `requantization`, the sums go
- * there and not to C. */
+ * there and not to C, whose rows must be evenly spaced. */
 typedef struct {
     nn_operands form;
     size_t lanes, panel;
@@ -61,8 +61,9 @@ typedef struct {
 /* The first of the 36 planes of f32's Winograd, rounded to NN_BF16_PAIRS. A word's operands must be terms of
  * one sum, so there is a form for each kind of product. */
 typedef struct {
-    float *paired;  /* a row for each tile, and a word for two neighbouring channels */
-    float *stacked; /* a row for two tiles, the last of them 0 if it is missing, and a word for each channel */
+    float *paired; /* a row for each tile, and a word for two neighbouring channels */
+    float
+        *stacked; /* a row for two tiles, the last of them 0 if it is missing, and a word for each channel */
 } nn_rounded_planes;
 
 typedef struct {

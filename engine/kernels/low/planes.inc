@@ -1,7 +1,8 @@
 /* Winograd's transforms from tiles of pixels to planes of bf16: see nn_rounded_planes. Its includer defines
  *
  *     store_paired(to, values)           rounds a vector into half as many words
- *     store_stacked(to, values, upper)   into the words' upper halves, or into the lower and clears the upper */
+ *     store_stacked(to, values, upper)   into the words' upper halves, or into the lower and clears the upper
+ */
 
 #include "engine/kernels/winograd_lines.inc"
 

@@ -13,7 +13,8 @@ INLINE size_t row_of_c(const nn_product *p, size_t row)
     return p->c_rows ? p->c_rows[row] : row * p->c_stride;
 }
 
-/* Runs `statement` on each `sum` of a tile, which has `n` lanes from column `at`, and lies at `index` in C. */
+/* Runs `statement` on each `sum` of a tile, which has `n` lanes from column `at`, and lies at `index` in C.
+ */
 #define EACH_SUM(statement)                                                                                  \
     NN_UNROLL                                                                                                \
     for (int i = 0; i < rows; i++) {                                                                         \
@@ -26,8 +27,8 @@ INLINE size_t row_of_c(const nn_product *p, size_t row)
         }                                                                                                    \
     }
 
-INLINE void store_tile(const nn_product *product, vu sums[][TILE_VECTORS], size_t first, int rows, int vectors,
-                       size_t last)
+INLINE void store_tile(const nn_product *product, vu sums[][TILE_VECTORS], size_t first, int rows,
+                       int vectors, size_t last)
 {
     const nn_product p = *product; /* a copy, which the stores cannot alias */
     EACH_SUM(store_words(p.c + index, sum, n))
@@ -55,7 +56,14 @@ INLINE void requantize_tile(const nn_product *product, vu sums[][TILE_VECTORS], 
         return;
     }
     const nn_requantization r = *p.requantization;
-    EACH_SUM(requantize_vector(&r, sum, at, index, n))
+    NN_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        const size_t n = j + 1 < vectors ? LANES : last, at = (size_t)j * LANES;
+        const channel_figures figures = figures_at(&r, at, n);
+        NN_UNROLL
+        for (int i = 0; i < rows; i++)
+            requantize_vector(&r, figures, sums[i][j], (first + i) * p.c_stride + at, n);
+    }
 }
 #endif
 #endif

@@ -40,19 +40,15 @@ INLINE uint32_t bits_of(float value)
     return bits;
 }
 
-/* NaN becomes `low`. */
-INLINE float bounded(float value, float low, float high)
-{
-    value = value > low ? value : low;
-    return value < high ? value : high;
-}
-
-static void quantize(uint8_t *restrict q, const float *restrict x, size_t count, nn_quantization quantization)
+/* NaN becomes 0. */
+static void quantize(uint8_t *q, const float *x, size_t count, nn_quantization quantization)
 {
     const float inverse = 1 / quantization.scale, zero = (float)quantization.zero;
 
-    for (size_t i = 0; i < count; i++)
-        q[i] = (uint8_t)bits_of(bounded(x[i] * inverse, -zero, 255 - zero) + (ROUNDER + zero));
+    EACH_VECTOR(count, {
+        const vf value = bounded((vf)load_words(x + at, n) * inverse, -zero, 255 - zero);
+        store_bytes(q + at, nearest_bytes(value, zero), n);
+    });
 }
 
 static void bytes_to_operands(void *restrict operands, const uint8_t *restrict q, size_t count,

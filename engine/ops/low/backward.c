@@ -8,7 +8,8 @@
 #include "engine/ops/low/backward.h"
 
 #include "engine/ops/conv_shared.h"
-#include "engine/ops/low/operands.h"
+#include "engine/ops/low/filters.h"
+#include "engine/ops/low/staging.h"
 
 /* Of one group, as a convolution sees it. */
 typedef struct {
@@ -122,7 +123,7 @@ static input_workspace carve_input_workspace(const nn_step *view, const sizes *s
     return w;
 }
 
-static void add_input_grad(const nn_part *part, const sizes *s, input_workspace *w)
+static void add_input_grad(const nn_part *part, const sizes *s, input_workspace *w, nn_lookahead *ahead)
 {
     const nn_step *step = part->step;
     const size_t channels = (size_t)step->node.out.c;
@@ -132,7 +133,8 @@ static void add_input_grad(const nn_part *part, const sizes *s, input_workspace 
                     .a_stride = s->words,
                     .a_columns = w->counting,
                     .c_rows = w->patches.offsets,
-                    .accumulate = step->adds_to_dx[0] || !nn_patches_are_pixels(&w->patches)};
+                    .accumulate = step->adds_to_dx[0] || !nn_patches_are_pixels(&w->patches),
+                    .ahead = ahead};
     float *image = nn_patches_begin_add(&w->patches, !p.accumulate);
 
     for (size_t group = 0; group < s->groups; group++) {
@@ -150,25 +152,12 @@ static void add_input_grad(const nn_part *part, const sizes *s, input_workspace 
     nn_patches_end_add(&w->patches, part);
 }
 
-static void input_grad_share(const nn_part *part)
-{
-    const sizes s = sizes_of(part->step);
-    const nn_range share = nn_conv_lines(part, (size_t)part->step->node.out.h, true);
-    nn_carver carver = nn_part_scratch(part->pass, part->index);
-    input_workspace w = carve_input_workspace(part->step, &s, &carver);
-
-    nn_offsets(w.counting, s.words, 1);
-    while (nn_next_chunk(&w.patches, share))
-        add_input_grad(part, &s, &w);
-}
-
-static void find_input_grad(const nn_step *view, const nn_pass *pass)
+static void transpose_weights(const nn_step *view, const nn_pass *pass)
 {
     const sizes s = sizes_of(view);
 
     nn_run_spread(view, pass, s.groups * s.taps * panels_per_tap(&s), 4 * s.multiplier->panel * s.outputs,
                   transpose_share);
-    nn_run_parts(view, pass, nn_conv_parts(view, pass, (size_t)view->node.out.h, true), input_grad_share);
 }
 
 /* ---- The weights' gradient ---- */
@@ -178,25 +167,28 @@ static size_t stacked_rows(const nn_step *view)
     return nn_divide_up(view->batch, nn_operands_per_word(view->precision.kernels->bf16->form));
 }
 
-/* The stacked batch's words from `first` on, given the real one's `values` and their shape. */
-static void stack(const nn_step *view, float *to, const float *values, nn_shape shape, size_t first,
-                  size_t count)
+/* Writes the stacked batch's words from `first` on: of the input, or of dy. */
+static void stack(const nn_step *view, float *to, bool of_input, size_t first, size_t count)
 {
     const nn_low_kernels *kernels = view->precision.kernels;
-    const size_t half = stacked_rows(view) * nn_shape_size(shape);
-    const size_t later = view->batch * nn_shape_size(shape) - half;
-    const size_t pairs = first < later ? nn_min(count, later - first) : 0;
+    const size_t size = nn_shape_size(of_input ? view->node.in : view->node.out);
+    const size_t half = stacked_rows(view) * size, later = view->batch * size - half;
+    float scratch[2][NN_INPUT_PIECE];
 
-    if (pairs > 0)
-        kernels->zip_to_bf16(to, values + first, values + first + half, pairs, kernels->bf16->form);
-    if (pairs < count)
-        kernels->zip_to_bf16(to + pairs, values + first + pairs, NULL, count - pairs, kernels->bf16->form);
+    for (size_t at = first, piece; at < first + count; at += piece) {
+        const float *halves[2] = {0};
+        piece = (at < later ? nn_min(first + count, later) : first + count) - at;
+        for (size_t i = 0; i < (at < later ? 2 : 1); i++)
+            halves[i] =
+                of_input ? nn_read_values(view, scratch[i], at + i * half, &piece) : view->dy + at + i * half;
+        kernels->zip_to_bf16(to + at - first, halves[0], halves[1], piece, kernels->bf16->form);
+    }
 }
 
 static void stage_stacked(const nn_step *view, float *to, size_t first, size_t pixels)
 {
     const size_t channels = (size_t)view->node.in.c;
-    stack(view, to, view->x[0], view->node.in, first * channels, pixels * channels);
+    stack(view, to, true, first * channels, pixels * channels);
 }
 
 /* Its batch is the pass's real rows. */
@@ -209,10 +201,9 @@ static nn_step stacked_view(const nn_step *step, size_t rows)
     return view;
 }
 
-/* A dense layer has many weights for its rows, so its parts take outputs, and have no gradients to join. */
-static bool splits_outputs(const nn_step *view)
+static bool is_dense(const nn_step *step)
 {
-    return view->node.op == &nn_op_low_dense;
+    return step->node.op == &nn_op_low_dense;
 }
 
 typedef struct {
@@ -226,7 +217,7 @@ static weight_workspace carve_weight_workspace(const nn_step *view, const sizes 
 {
     weight_workspace w = {0};
 
-    if (!splits_outputs(view))
+    if (!is_dense(view))
         nn_carve_weight_grad(view, carver);
     w.patches = nn_carve_patches(view, nn_output_grid(view), carver);
     w.patch_offsets = nn_carve(carver, s->taps * s->inputs, sizeof *w.patch_offsets);
@@ -241,13 +232,14 @@ static void stack_dy_panel(const nn_step *view, const sizes *s, const weight_wor
     const size_t first = w->patches.first * channels + output, pixels = w->patches.count;
 
     if (count == channels && count == width)
-        stack(view, w->dy_panel, view->dy, view->node.out, first, pixels * count);
+        stack(view, w->dy_panel, false, first, pixels * count);
     else
         for (size_t i = 0; i < pixels; i++)
-            stack(view, w->dy_panel + i * width, view->dy, view->node.out, first + i * channels, count);
+            stack(view, w->dy_panel + i * width, false, first + i * channels, count);
 }
 
-static void add_weight_grad(const nn_step *view, const sizes *s, weight_workspace *w, nn_range outputs)
+static void add_weight_grad(const nn_step *view, const sizes *s, weight_workspace *w, nn_range outputs,
+                            nn_lookahead *ahead)
 {
     const float *image = nn_patches_read(&w->patches);
     nn_product p = {.m = s->taps * s->inputs,
@@ -255,7 +247,8 @@ static void add_weight_grad(const nn_step *view, const sizes *s, weight_workspac
                     .a_rows = w->patch_offsets,
                     .a_columns = w->patches.offsets,
                     .b = w->dy_panel,
-                    .accumulate = w->grad.started};
+                    .accumulate = w->grad.started,
+                    .ahead = ahead};
 
     for (size_t output = outputs.first; output < outputs.end; output += p.n) {
         const nn_filter filter = nn_filter_of(view->weight, output);
@@ -274,40 +267,113 @@ static size_t stacked_lines(const nn_step *view)
     return stacked_rows(view) * (size_t)view->node.out.h;
 }
 
-static void weight_grad_share(const nn_part *part)
-{
-    const nn_step *view = part->step;
-    const sizes s = sizes_of(view);
-    nn_range lines = {0, stacked_lines(view)}, outputs = {0, s.groups * s.outputs};
-    nn_carver carver = nn_part_scratch(part->pass, part->index);
-    weight_workspace w = carve_weight_workspace(view, &s, &carver);
+/* ---- A dense layer has many weights for its rows, so each product has a pass and a split of its own ---- */
 
-    if (splits_outputs(view)) {
-        const size_t lanes = s.multiplier->lanes;
-        const nn_range vectors = nn_part_share(part, nn_divide_up(s.outputs, lanes));
-        outputs = (nn_range){vectors.first * lanes, nn_min(vectors.end * lanes, s.outputs)};
-        w.grad = (nn_weight_grad){view->weight->grad, part->pass->accumulate};
-    } else {
-        lines = nn_part_share(part, lines.end);
-        w.grad = nn_part_weight_grad(part);
-    }
-    nn_patch_offsets(&w.patches, w.patch_offsets, s.inputs);
-    while (nn_next_chunk(&w.patches, lines))
-        add_weight_grad(view, &s, &w, outputs);
+static void dense_input_share(const nn_part *part)
+{
+    const sizes s = sizes_of(part->step);
+    nn_carver carver = nn_part_scratch(part->pass, part->index);
+    input_workspace w = carve_input_workspace(part->step, &s, &carver);
+
+    nn_offsets(w.counting, s.words, 1);
+    while (nn_next_chunk(&w.patches, nn_part_share(part, part->pass->batch.rows)))
+        add_input_grad(part, &s, &w, NULL);
 }
 
-static void find_weight_grad(const nn_step *view, const nn_pass *pass)
+/* Parts take outputs, and so have no gradients to join. */
+static void dense_weight_share(const nn_part *part)
 {
-    const sizes s = sizes_of(view);
-    const size_t vectors = nn_divide_up(s.groups * s.outputs, s.multiplier->lanes),
-                 lines = stacked_lines(view);
-    const size_t cycles = (size_t)view->node.out.w * s.taps * s.inputs; /* for a line and a vector */
-    const int parts = splits_outputs(view) ? nn_parts(pass->runtime, vectors, lines * cycles)
-                                           : nn_parts(pass->runtime, lines, vectors * cycles);
+    const nn_step *stacked = part->step;
+    const sizes s = sizes_of(stacked);
+    const size_t lanes = s.multiplier->lanes;
+    const nn_range vectors = nn_part_share(part, nn_divide_up(s.outputs, lanes));
+    const nn_range outputs = {vectors.first * lanes, nn_min(vectors.end * lanes, s.outputs)};
+    nn_carver carver = nn_part_scratch(part->pass, part->index);
+    weight_workspace w = carve_weight_workspace(stacked, &s, &carver);
 
-    nn_run_parts(view, pass, parts, weight_grad_share);
-    if (!splits_outputs(view))
-        nn_join_weight_grads(view, pass, parts);
+    w.grad = (nn_weight_grad){stacked->weight->grad, part->pass->accumulate};
+    nn_patch_offsets(&w.patches, w.patch_offsets, s.inputs);
+    while (nn_next_chunk(&w.patches, (nn_range){0, stacked_rows(stacked)}))
+        add_weight_grad(stacked, &s, &w, outputs, NULL);
+}
+
+static void dense_backward(const nn_step *step, nn_pass *pass)
+{
+    const nn_step view = nn_step_as_conv(step), stacked = stacked_view(step, pass->batch.rows);
+    const sizes s = sizes_of(&view);
+    const size_t vectors = nn_divide_up(s.outputs, s.multiplier->lanes);
+
+    nn_tail_backward_all(step, pass);
+    if (step->wants_dx[0]) {
+        transpose_weights(&view, pass);
+        nn_run_parts(&view, pass, nn_conv_parts(&view, pass, 1, true), dense_input_share);
+    }
+    if (nn_is_trained(step->weight))
+        nn_run_parts(&stacked, pass, nn_parts(pass->runtime, vectors, stacked_rows(&stacked) * s.inputs),
+                     dense_weight_share);
+}
+
+/* ---- A convolution makes one pass. A chunk of the stacked batch is the same chunk of each half ---- */
+
+/* As nn_conv_lines has it, parts take whole images if they scatter into the input's gradient. */
+static size_t lines_per_unit(const nn_step *step)
+{
+    return step->wants_dx[0] ? (size_t)step->node.out.h : 1;
+}
+
+static size_t stacked_units(const nn_step *stacked)
+{
+    return stacked_lines(stacked) / lines_per_unit(stacked);
+}
+
+/* The half's next chunk goes back through the tail, and on to the input. */
+static void take_half(const nn_part *part, const sizes *s, input_workspace *w, nn_range lines,
+                      nn_lookahead *ahead)
+{
+    if (!nn_next_chunk(&w->patches, lines))
+        return;
+    nn_look_past_chunk(ahead, &w->patches, part->step, nn_next_pixels(&w->patches), true);
+    nn_tail_backward(part, w->patches.first, w->patches.count);
+    if (part->step->wants_dx[0])
+        add_input_grad(part, s, w, ahead);
+}
+
+static void conv_share(const nn_part *part)
+{
+    const nn_step *step = part->step, stacked = stacked_view(step, part->pass->batch.rows);
+    const sizes s = sizes_of(step);
+    const nn_range units = nn_part_share(part, stacked_units(&stacked));
+    const nn_range lines = {units.first * lines_per_unit(step), units.end * lines_per_unit(step)};
+    const size_t half = stacked_lines(&stacked), all = stacked.batch * (size_t)step->node.out.h;
+    const nn_range later_lines = {lines.first + half, nn_min(lines.end + half, all)};
+    nn_carver carver = nn_part_scratch(part->pass, part->index);
+    weight_workspace w = carve_weight_workspace(&stacked, &s, &carver);
+    /* They take turns in the same memory. */
+    input_workspace earlier = carve_input_workspace(step, &s, &carver), later = earlier;
+
+    w.grad = nn_part_weight_grad(part);
+    nn_patch_offsets(&w.patches, w.patch_offsets, s.inputs);
+    nn_offsets(earlier.counting, s.words, 1);
+    while (nn_next_chunk(&w.patches, lines)) {
+        nn_lookahead ahead = {0};
+        take_half(part, &s, &earlier, lines, &ahead);
+        take_half(part, &s, &later, later_lines, &ahead);
+        if (nn_is_trained(step->weight))
+            add_weight_grad(&stacked, &s, &w, (nn_range){0, s.groups * s.outputs}, &ahead);
+    }
+}
+
+static void conv_backward(const nn_step *step, nn_pass *pass)
+{
+    const nn_step stacked = stacked_view(step, pass->batch.rows);
+    const size_t vectors = nn_divide_up(step->weight->info.count, step->kernels->lanes);
+    const int parts = nn_parts(pass->runtime, stacked_units(&stacked),
+                               lines_per_unit(step) * (size_t)step->node.out.w * vectors);
+
+    if (step->wants_dx[0])
+        transpose_weights(step, pass);
+    nn_run_parts(step, pass, parts, conv_share);
+    nn_join_weight_grads(step, pass, parts);
 }
 
 /* ---- Both ---- */
@@ -316,26 +382,18 @@ nn_needs nn_bf16_backward_needs(const nn_step *step)
 {
     const nn_step view = nn_step_as_conv(step), stacked = stacked_view(step, step->batch);
     const sizes s = sizes_of(&view);
-    nn_carver transposed = {0}, block = {0}, input = {0}, weights = {0};
+    nn_carver transposed = {0}, block = {0}, products = {0};
 
     if (step->wants_dx[0]) {
         nn_carve_floats(&transposed, nn_times(s.groups * s.taps * in_whole_vectors(&s, s.inputs), s.words));
         carve_weight_block(&view, &s, &block);
-        carve_input_workspace(&view, &s, &input);
     }
-    if (nn_is_trained(step->weight))
-        carve_weight_workspace(&stacked, &s, &weights);
-    return (nn_needs){.backward = transposed.used,
-                      .part = nn_max(block.used, nn_max(input.used, weights.used))};
+    carve_weight_workspace(&stacked, &s, &products);
+    carve_input_workspace(&view, &s, &products);
+    return (nn_needs){.backward = transposed.used, .part = nn_max(block.used, products.used)};
 }
 
 void nn_bf16_backward(const nn_step *step, nn_pass *pass)
 {
-    const nn_step view = nn_step_as_conv(step), stacked = stacked_view(step, pass->batch.rows);
-
-    nn_tail_backward_all(step, pass);
-    if (step->wants_dx[0])
-        find_input_grad(&view, pass);
-    if (nn_is_trained(step->weight))
-        find_weight_grad(&stacked, pass);
+    (is_dense(step) ? dense_backward : conv_backward)(step, pass);
 }

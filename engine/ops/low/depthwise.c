@@ -3,8 +3,9 @@
 #include <string.h>
 
 #include "engine/ops/conv_shared.h"
-#include "engine/ops/low/operands.h"
+#include "engine/ops/low/filters.h"
 #include "engine/ops/low/requantize.h"
+#include "engine/ops/low/staging.h"
 
 /* The window's rows go in bands, one word deep. The weights have a row for each column of each band. */
 typedef struct {
@@ -140,7 +141,8 @@ static void forward_lines(const nn_part *part)
     while (nn_next_chunk(&w.patches, share)) {
         const float *image = nn_patches_read(&w.patches);
         for (size_t at = 0; at < w.patches.count; at += taps.pixels) {
-            const nn_requantization line = nn_requantization_from(&whole, (w.patches.first + at) * l.channels, 0);
+            const nn_requantization line =
+                nn_requantization_from(&whole, (w.patches.first + at) * l.channels, 0);
             zip_bands(step, &l, &w, (const uint8_t *)(image + w.patches.offsets[at]));
             step->precision.kernels->depthwise(&taps, &line, w.bands);
         }

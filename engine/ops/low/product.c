@@ -3,8 +3,9 @@
 
 #include "engine/ops/conv_shared.h"
 #include "engine/ops/low/backward.h"
-#include "engine/ops/low/operands.h"
+#include "engine/ops/low/filters.h"
 #include "engine/ops/low/requantize.h"
+#include "engine/ops/low/staging.h"
 
 enum { BLOCK_WORDS = 16384 }; /* of a panel, that stay in the cache while a chunk passes over them */
 
@@ -31,16 +32,27 @@ static bool is_int8(const nn_step *step)
     return step->precision.dtype == NN_INT8;
 }
 
+static const nn_multiplier *multiplier_of(const nn_step *step)
+{
+    return is_int8(step) ? step->precision.kernels->int8 : step->precision.kernels->bf16;
+}
+
+static nn_step view_of(const nn_step *step)
+{
+    return nn_step_on_full_words(step, multiplier_of(step)->form);
+}
+
+/* The taps are the view's, so each may have several of the real ones as its inputs. */
 static layout carve_layout(const nn_step *step, nn_carver *carver)
 {
     const nn_packing *p = &step->weight->packing;
-    const bool is_dense = step->node.op == &nn_op_low_dense;
-    layout l = {.multiplier = is_int8(step) ? step->precision.kernels->int8 : step->precision.kernels->bf16,
+    const nn_window window = view_of(step).node.window;
+    layout l = {.multiplier = multiplier_of(step),
                 .groups = p->groups,
-                .taps = is_dense ? 1 : p->taps,
-                .inputs = is_dense ? p->taps * p->inputs : p->inputs,
+                .taps = (size_t)window.size[0] * (size_t)window.size[1],
                 .outputs = p->outputs};
 
+    l.inputs = p->taps * p->inputs / l.taps;
     l.words = nn_divide_up(l.inputs, nn_operands_per_word(l.multiplier->form));
     l.depth = l.taps * l.words;
     l.padded_outputs = nn_divide_up(l.outputs, l.multiplier->lanes) * l.multiplier->lanes;
@@ -69,7 +81,7 @@ static nn_needs product_needs(const nn_step *step)
 {
     nn_carver cache = {0}, part = {0};
     const layout l = carve_layout(step, &cache);
-    const nn_step view = nn_step_on_words(step, l.multiplier->form);
+    const nn_step view = view_of(step);
 
     carve_workspace(&view, &l, &part);
     const nn_needs backward = step->runs_backward ? nn_bf16_backward_needs(step) : (nn_needs){0};
@@ -163,7 +175,8 @@ static void product_prepare(nn_step *step, const nn_pass *pass)
 /* ---- Forward ---- */
 
 /* `p` has the chunk's patches. The last block of the sum also applies the tail. */
-static void multiply_panel(const nn_step *step, const layout *l, const workspace *w, nn_product *p, size_t output)
+static void multiply_panel(const nn_step *step, const layout *l, const workspace *w, nn_product *p,
+                           size_t output)
 {
     const size_t block = nn_divide_up(l->depth, 1 + l->depth * l->multiplier->panel / BLOCK_WORDS);
     const size_t column = output % l->outputs, index = w->patches.first * p->c_stride + output;
@@ -193,6 +206,9 @@ static void multiply_chunk(const nn_part *part, const layout *l, workspace *w)
                     .c_stride = (size_t)step->node.out.c,
                     .ahead = &w->ahead};
 
+    w->ahead.count = 0;
+    if (!is_int8(step))
+        nn_look_past_chunk(&w->ahead, &w->patches, step, nn_next_pixels(&w->patches), false);
     for (size_t output = 0; output < l->groups * l->outputs; output += p.n) {
         p.a = image + output / l->outputs * l->words;
         multiply_panel(step, l, w, &p, output);
@@ -205,7 +221,7 @@ static void forward_lines(const nn_part *part)
 {
     const nn_step *step = part->step;
     const layout l = layout_of(step);
-    const nn_step view = nn_step_on_words(step, l.multiplier->form);
+    const nn_step view = view_of(step);
     const nn_range share = nn_conv_lines(part, (size_t)view.node.out.h, false);
     nn_carver carver = nn_part_scratch(part->pass, part->index);
     workspace w = carve_workspace(&view, &l, &carver);
@@ -226,6 +242,7 @@ static void product_forward(const nn_step *step, nn_pass *pass)
 
 const nn_op nn_op_low_conv = {.name = "conv",
                               .has_tail = true,
+                              .finishes_source = true,
                               .backward_reads_input = true,
                               .needs = product_needs,
                               .prepare = product_prepare,

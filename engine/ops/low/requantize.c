@@ -57,15 +57,15 @@ nn_requantization nn_requantization_of(const nn_step *step)
     return (nn_requantization){.offset = r.offset,
                                .scale = r.scale,
                                .shift = r.shift,
-.y = step->y,
-.addend = step->node.tail.add ? step->x[1] : NULL,
+                               .y = step->y,
+                               .addend = step->node.tail.add ? step->x[1] : NULL,
                                .addend_scale = (float)((p->reads_bytes[1] ? p->in[1].scale : 1) / unit),
                                .slope = nn_rectifier_slope(activation),
                                .low = (float)(p->writes_bytes ? fmax(low / unit, -p->out.zero) : low),
                                .high = (float)(p->writes_bytes ? fmin(high / unit, 255 - p->out.zero) : high),
                                .zero = (float)p->out.zero,
                                .is_sloped = isinf(low) && activation != NN_LINEAR,
-.adds_bytes = p->reads_bytes[1],
+                               .adds_bytes = p->reads_bytes[1],
                                .writes_bytes = p->writes_bytes};
 }
 

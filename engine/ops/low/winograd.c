@@ -6,8 +6,9 @@
 #include <string.h>
 
 #include "engine/ops/conv_shared.h"
-#include "engine/ops/low/operands.h"
+#include "engine/ops/low/filters.h"
 #include "engine/ops/low/requantize.h"
+#include "engine/ops/low/staging.h"
 
 enum {
     PLANES = 16,

@@ -1,15 +1,8 @@
-/* The two sides of a low-precision product: the input, converted a chunk at a time as it is staged, and the
- * weights, converted once. */
-#ifndef NN_OPS_LOW_OPERANDS_H
-#define NN_OPS_LOW_OPERANDS_H
+/* The weights of a low-precision product, which are converted once. */
+#ifndef NN_OPS_LOW_FILTERS_H
+#define NN_OPS_LOW_FILTERS_H
 
-#include "engine/ops/patches.h"
-
-/* A dense layer becomes a 1x1 convolution of one pixel. */
-nn_step nn_step_as_conv(const nn_step *step);
-/* The step as patches.h should see it: each pixel of its input is a number of words that hold operands of
- * this form. */
-nn_step nn_step_on_words(const nn_step *step, nn_operands form);
+#include "engine/ops/op.h"
 
 /* One output's weights, `stride` apart, with a row for each tap and input. */
 typedef struct {
