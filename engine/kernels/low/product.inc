@@ -76,7 +76,8 @@ INLINE void OWN(tile)(const nn_product *p, size_t first, int rows, int vectors, 
     const size_t *column = p->a_columns, *end = column + p->k;
     const size_t b_stride = p->b_stride ? p->b_stride : (size_t)vectors * LANES;
 
-    look_ahead(p->ahead, (size_t)(rows * vectors) * p->k);
+    /* The same memory must arrive in fewer cycles than under floats. */
+    look_ahead(p->ahead, (size_t)(rows * vectors) * p->k * nn_operands_per_word(FORM));
     NN_UNROLL
     for (int i = 0; i < rows; i++) {
         a[i] = p->a + (p->a_rows ? p->a_rows[first + i] : (first + i) * p->a_stride);
