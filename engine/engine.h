@@ -13,9 +13,11 @@
 #define NN_MUST_USE __attribute__((warn_unused_result))
 
 enum {
-    NN_MAX_LAYERS = 2048, /* those inside residual layers included */
-    NN_MAX_NESTING = 6,   /* of residual layers */
-    NN_MAX_SOURCES = 32,  /* of a concat layer */
+    NN_MAX_LAYERS = 2048,        /* those inside residual layers included */
+    NN_MAX_NESTING = 6,          /* of residual layers */
+    NN_MAX_SOURCES = 32,         /* of a concat layer */
+    NN_MAX_ROW_VALUES = 1 << 28, /* in one row of any node, so that positions in it fit an int */
+    NN_MAX_WINDOW = 1 << 14,     /* any size, stride, dilation or padding */
     NN_MAX_BATCH = 65536,
     NN_MAX_THREADS = 256,
     NN_MAX_SCHEDULE_STEPS = 64,

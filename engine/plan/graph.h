@@ -4,11 +4,7 @@
 
 #include "engine/ops/op.h"
 
-enum {
-    NN_MAX_ROW_VALUES = 1 << 28,      /* in one row of any node, so that positions in it fit an int */
-    NN_MAX_NODES = 8 * NN_MAX_LAYERS, /* planning takes time in their square */
-    NN_MAX_WINDOW = 1 << 14,          /* any size, stride, dilation or padding */
-};
+enum { NN_MAX_NODES = 8 * NN_MAX_LAYERS }; /* planning takes time in their square */
 
 typedef struct {
     nn_node *nodes;

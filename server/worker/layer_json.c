@@ -161,8 +161,8 @@ static const sn_member_kind kind_batchnorm = {read_batchnorm, write_batchnorm};
 
 /* clang-format off */
 #define AT(member) .offset = offsetof(nn_layer, member)
-#define IN_ROW .least = 1, .most = SN_MOST_ROW_VALUES
-#define IN_WINDOW(from) .least = (from), .most = SN_MOST_WINDOW
+#define IN_ROW .least = 1, .most = NN_MAX_ROW_VALUES
+#define IN_WINDOW(from) .least = (from), .most = NN_MAX_WINDOW
 #define IN_LIST .least = -NN_MAX_LAYERS, .most = NN_MAX_LAYERS
 #define OUTPUTS(name) {name, &sn_kind_int, AT(outputs), .required = true, IN_ROW, .is_size = true}
 #define SIZE(needed) {"size", &kind_pair, AT(window.size), .required = (needed), IN_WINDOW(1)}
@@ -197,7 +197,7 @@ static const sn_member *const layer_members[NN_LAYER_COUNT] = {
     [NN_LAYER_RESIDUAL] = FIELDS(LIST(layers, true), LIST(shortcut, false), ACTIVATION),
     [NN_LAYER_SEPARABLE] = FIELDS(OUTPUTS("filters"), WINDOW(true), BATCHNORM, ACTIVATION),
     [NN_LAYER_DECONV] = FIELDS(CONV, {"output_padding", &kind_margin, AT(output_padding),
-                                      .most = SN_MOST_WINDOW - 1}),
+                                      .most = NN_MAX_WINDOW - 1}),
     [NN_LAYER_GROUPNORM] = FIELDS({"groups", &sn_kind_int, AT(groups), .required = true, IN_ROW}, NORM(eps),
                                   ACTIVATION),
     [NN_LAYER_CONCAT] = FIELDS({"from", &kind_sources, .required = true, IN_LIST}),

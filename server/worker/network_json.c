@@ -254,7 +254,7 @@ static const sn_member_kind kind_seed = {read_seed, write_seed};
 #define AT(member) .offset = offsetof(sn_network, values.member)
 
 static const sn_member network_members[] = {
-    {"input", &kind_shape, AT(input), .required = true, .least = 1, .most = SN_MOST_ROW_VALUES,
+    {"input", &kind_shape, AT(input), .required = true, .least = 1, .most = NN_MAX_ROW_VALUES,
      .is_size = true},
     {"batch", &sn_kind_int, AT(settings.batch), .least = 1, .most = NN_MAX_BATCH, .is_size = true},
     {"seed", &kind_seed, .offset = 0},

@@ -5,9 +5,6 @@
 
 #include "proto/fields.h"
 
-/* The engine's limits on one row and on a window, for errors to name. */
-enum { SN_MOST_ROW_VALUES = 1 << 28, SN_MOST_WINDOW = 1 << 14 };
-
 typedef struct sn_member sn_member;
 
 /* One kind of value. `place` is the member's place in the struct. */
