@@ -74,8 +74,18 @@ static bool is_checkpoint_or_dataset(const char *name)
     char id[SN_MAX_ID];
 
     snprintf(id, sizeof id, "%.*s", (int)strspn(stem, "0123456789abcdef"), stem);
-    return strcmp(name, sn_checkpoint_name_of(id).text) == 0 ||
+    return strcmp(name, sn_checkpoint_name_of(id).text) == 0 || sn_checkpoint_is_mean(name) ||
            strcmp(name, sn_dataset_name_of(id).text) == 0;
+}
+
+/* The copied store may have its round, and the first start settles it as after a crash. One that is gone by
+ * now has become a checkpoint, so those are copied later. */
+static sn_status copy_if_mean(void *t, const char *name, sn_error *error)
+{
+    const sn_status status =
+        sn_checkpoint_is_mean(name) ? copy_from(t, &((transfer *)t)->from, name, error) : SN_OK;
+
+    return status == SN_NOT_FOUND ? SN_OK : status;
 }
 
 /* A session may be deleted after the store was copied. The copy then forgets it too. */
@@ -129,6 +139,8 @@ static sn_status back_up(transfer *t, sn_error *error)
 {
     sn_status status = sn_store_snapshot(&t->to, &t->from, error);
 
+    if (status == SN_OK)
+        status = sn_state_dir_each(&t->from, SN_FOLDER_CHECKPOINTS, copy_if_mean, t, error);
     if (status == SN_OK)
         status = copy_sealed_files(t, error);
     if (status == SN_OK) /* over itself, which hashes it and makes it durable */

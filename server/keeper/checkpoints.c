@@ -19,6 +19,14 @@ sn_checkpoint_name sn_checkpoint_name_of(const char *session)
     return name;
 }
 
+bool sn_checkpoint_is_mean(const char *name)
+{
+    int end = 0;
+
+    return sscanf(name, PREFIX "%*[0123456789abcdef]" MEAN_SUFFIX "%*[0123456789abcdef]%n", &end) == 0 &&
+           end > 0 && !name[end];
+}
+
 typedef struct {
     const sn_state_dir *dir;
     sn_store *store;
@@ -49,7 +57,7 @@ static sn_status tidy(void *context, const char *name, sn_error *error)
     sn_session_record record;
 
     snprintf(session, sizeof session, "%.*s", (int)(suffix - id), id);
-    if (strncmp(suffix, MEAN_SUFFIX, strlen(MEAN_SUFFIX)) == 0)
+    if (sn_checkpoint_is_mean(name))
         return settle_mean(s, name, session, suffix + strlen(MEAN_SUFFIX), error);
     sn_status status = SN_OK;
     if (strcmp(suffix, SUFFIX) == 0)

@@ -15,6 +15,8 @@ typedef struct {
 
 /* From the state folder. */
 sn_checkpoint_name sn_checkpoint_name_of(const char *session);
+/* Whether a name from the state folder is that of a mean that waits to become a checkpoint. */
+bool sn_checkpoint_is_mean(const char *name);
 
 /* Makes their folder, and removes from it what a crash left: drafts, and files of sessions that are gone.
  * A mean that was waiting for its round to be recorded becomes the checkpoint if that was done. */

@@ -310,6 +310,15 @@ static void after_a_crash_the_mean_stands_only_if_its_round_is_recorded(void **s
     expect_point(&hub, &mean);
 
     put_mean_back(&hub, waiting, &before);
+    shell_expect(*state,
+                 "\"$D\" --state-dir \"$S\" --backup \"$T/backup\" && rm -r \"$S\" && "
+                 "\"$D\" --state-dir \"$S\" --restore \"$T/backup\"",
+                 0, "");
+    test_daemon_restart(*state);
+    expect_round(&hub, 1, 0, 0);
+    expect_point(&hub, &mean);
+
+    put_mean_back(&hub, waiting, &before);
     store_edit(*state, "UPDATE rounds SET tally = 'of another session'");
     test_daemon_restart(*state);
     assert_int_equal(access(waiting, F_OK), -1);
