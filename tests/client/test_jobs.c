@@ -112,7 +112,13 @@ static void plain_jobs_learn_classes_and_numbers(void **state)
         "loss: \"sse\"}]' net.json >line.json\n"
         "id=$(sealnet dataset create --data line.csv --label price --regression --standardize)\n"
         "sealnet train --network line.json --dataset $id --epochs 200 --out line.age\n"
-        "sealnet evaluate --model line.age --data line.csv --json | jq -e '.rmse < 1'");
+        "sealnet evaluate --model line.age --data line.csv --json | jq -e '.rmse < 1'\n"
+        "for blank in null [] {} 1; do\n"
+        "jq --argjson x $blank '.network.data = {columns: $x, target_scaling: $x}' line.json >blank.json\n"
+        "sealnet train --network blank.json --dataset $id --out blank.age\n"
+        "sealnet inspect blank.age --json | jq -e '.network.data | .columns == [\"x\"] and "
+        ".target_scaling.mean[0] > 5000'\n"
+        "done");
     assert_nothing_left_behind();
 }
 

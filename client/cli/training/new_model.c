@@ -28,12 +28,19 @@ static json_t *describe_run(const training *run, uint64_t steps)
                      run->has_own_seed ? NULL : json_integer((json_int_t)run->seed));
 }
 
+/* The daemon takes an empty value, or one of another type, to name nothing, and so would not compare it. */
+static json_t *named(const json_t *record, const char *key, size_t (*size_of)(const json_t *))
+{
+    json_t *value = json_object_get(record, key);
+    return size_of(value) ? value : NULL;
+}
+
 /* What a network says of the rows' meaning stays, for the daemon to compare with its dataset's. */
 static bool fill_record_from_dataset(json_t *record, json_t *published)
 {
-    json_t *own = json_pack("{sO* sO* sO*}", "columns", json_object_get(record, "columns"), "targets",
-                            json_object_get(record, "targets"), "target_scaling",
-                            json_object_get(record, "target_scaling"));
+    json_t *own = json_pack("{sO* sO* sO*}", "columns", named(record, "columns", json_array_size), "targets",
+                            named(record, "targets", json_array_size), "target_scaling",
+                            named(record, "target_scaling", json_object_size));
     bool ok = (own || fail_memory()) && merge(record, published) && merge(record, own) &&
               set(record, "format", json_integer(RECORD_FORMAT));
     json_decref(own);
