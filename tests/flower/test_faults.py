@@ -243,6 +243,18 @@ def test_a_wrong_setting_is_named(sites, changes, message):
         Site(sites[0])
 
 
+@pytest.mark.parametrize("pasted", [" {}\t", "\ufeff{}\r\n", "\u00a0{}\u200b "])
+def test_a_site_reads_pasted_keys(federation, hub, sites, pasted):
+    policy = hub.describe()["policy"]
+    accepts = tomllib.loads((sites[0] / "site.toml").read_text())["accepts"] | {
+        "aggregator": pasted.format(policy["federation"]["aggregator"]),
+        "recipients": [pasted.format(key) for key in policy["recipients"]],
+        "sites": [pasted.format(key) for key in policy["federation"]["sites"]],
+    }
+    edit(sites[0], accepts=accepts, signers=[pasted.format(federation.aggregator().info()["signer"])])
+    assert Site(sites[0]).contribute(hub.save_model(), {})[1] == ROWS_EACH
+
+
 def test_a_session_without_a_federation_is_refused(federation):
     with federation.aggregator().create(**SPEC) as session:
         with pytest.raises(sealnet.NotConfigured, match="no federation"):

@@ -22,6 +22,8 @@ _SERVERS_CHOICES = _LENGTHS | {"batch"}
 _PATHS = {"token_file", "state_dir", "ca", "client_cert", "client_key"}
 _TOP_LEVEL = {"dataset": str, "signers": list, "accepts": dict, "daemon": dict, "job": dict}
 _DAEMON = dict.fromkeys(_PATHS | {"url", "pin"}, str)
+_ACCEPTED_KEYS = {"aggregator", "recipients", "sites"}
+_BLANKS = " \t\r\n\ufeff\u00a0\u200b"  # what the command line ignores around a key
 _JOB = dict.fromkeys(_SERVERS_CHOICES | {"clip", "epsilon", "noise", "delta"}, (int, float))
 
 
@@ -45,6 +47,13 @@ def _check_table(path: Path, prefix: str, table: Fields, kinds: Mapping[str, Any
             raise _wrong(path, prefix + name, "has the wrong type")
 
 
+def _trim(keys: object) -> object:
+    """A key or a list of them, as pasted. What is not text is left for the daemon to refuse."""
+    if isinstance(keys, list):
+        return [_trim(key) for key in keys]
+    return keys.strip(_BLANKS) if isinstance(keys, str) else keys
+
+
 def _read_settings(path: Path) -> Fields:
     try:
         settings: Fields = {"daemon": {}, "job": {}} | tomllib.loads(_read_text(path))
@@ -56,6 +65,8 @@ def _read_settings(path: Path) -> Fields:
     for name in ("dataset", "accepts"):
         if not settings.get(name):
             raise _wrong(path, name, "is missing")
+    for table, names in ((settings, {"signers"}), (settings["accepts"], _ACCEPTED_KEYS)):
+        table.update({name: _trim(table[name]) for name in names & table.keys()})
     return settings
 
 
