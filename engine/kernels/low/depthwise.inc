@@ -30,6 +30,7 @@ static void zip_rows(float *words, const uint8_t *top, size_t row_step, size_t r
         zip_so_many(words, top, row_step, 4, count);
 }
 
+/* NOLINTNEXTLINE(misc-redundant-expression): INT8_FORM differs between the back ends */
 enum { TAPS_OF_3X3 = INT8_FORM == NN_SHORT_PAIRS ? 6 : 3 };
 
 /* One vector of channels along a line. A 3x3 window's weights stay in registers. */
