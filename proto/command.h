@@ -143,6 +143,8 @@ SN_MUST_USE sn_status sn_command_admit(sn_command command, sn_role role, sn_erro
 
 enum { SN_MAX_ID = 40 }; /* bytes in an id, with its terminator */
 
+/* Whether `text` is all printable ASCII, with no space: safe within a request line or a header. */
+bool sn_is_word(const char *text);
 /* Whether it could stand for a name in braces in a path. */
 bool sn_is_id(const char *text);
 

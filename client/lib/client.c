@@ -76,14 +76,6 @@ const char *sealnet_error_request_id(const sealnet_client *client)
     return client && client->error.status != SN_OK ? client->request_id : "";
 }
 
-bool sn_is_word(const char *text)
-{
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        if (*at <= ' ' || *at > '~')
-            return false;
-    return true;
-}
-
 void sn_wipe_text(char *text)
 {
     if (text)

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "client/lib/internal.h"
-
 #include "client/lib/url.h"
+#include "proto/command.h"
 
 #define PIN_FILE "tls.pin"
 #define PIN_PREFIX "sha256//"

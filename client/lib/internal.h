@@ -70,8 +70,6 @@ typedef struct {
 #define sn_client_fail_argument(client, name, ...)                                                           \
     sn_client_fail(client, SEALNET_BAD_ARGUMENT, "bad_argument", name, __VA_ARGS__)
 
-/* Whether `text` is all printable ASCII, with no space: safe within a request line or a header. */
-bool sn_is_word(const char *text);
 void sn_wipe_text(char *text); /* and frees it; accepts NULL */
 
 /* A whole number up to INT_MAX from an option, or else from `variable`, which may be NULL. With neither, *out

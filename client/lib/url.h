@@ -7,6 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "proto/command.h"
+
 #define SN_URL_EXAMPLE "http://127.0.0.1:7878"
 
 static inline bool sn_url_is_tls(const char *url)
@@ -18,10 +20,8 @@ static inline bool sn_url_is_tls(const char *url)
 static inline char *sn_url_host(const char *url)
 {
     char *host = NULL;
-    for (const unsigned char *at = (const unsigned char *)url; *at; at++)
-        if (*at <= ' ' || *at > '~' || strchr("@?#", *at))
-            return NULL;
-    if (!sn_url_is_tls(url) && strncasecmp(url, "http://", 7) != 0)
+    if (!sn_is_word(url) || strpbrk(url, "@?#") ||
+        (!sn_url_is_tls(url) && strncasecmp(url, "http://", 7) != 0))
         return NULL;
     CURLU *parts = curl_url();
     if (curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK)
